@@ -1,0 +1,1 @@
+"""Unique, time-ordered 64-bit IDs."""

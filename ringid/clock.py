@@ -1,0 +1,120 @@
+"""The node's time: a monotonic clock plus an offset that follows the wall clock only when that is safe.
+
+Uniqueness does not rest on this module, since a node issues only inside its windows. Freshness and
+availability do: a false step that was followed would put wrong times into IDs, or strand the node
+outside its window. So small steps are followed, and a large one needs the store as a witness.
+"""
+
+import importlib.util
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ringid.errors import ClockError
+
+log = logging.getLogger("ringid")
+
+ReadClock = Callable[[], float]  # seconds
+
+JUMP_MS = 1
+MIN_TOLERANCE_MS = 50
+_TORN_READ_S = 0.0005
+
+
+def _unpatched_time() -> Any:
+    """A private copy of the `time` module. freezegun patches the shared one, perhaps before our import."""
+    spec: Any = time.__spec__
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+_time = _unpatched_time()
+real_wall: ReadClock = _time.time
+real_monotonic: ReadClock = _time.monotonic
+
+
+class Clock:
+    """Tracked time. Not thread-safe: its owner holds a lock."""
+
+    def __init__(self, wall: ReadClock, monotonic: ReadClock, max_borrow: float, refuse: bool) -> None:
+        self.monotonic = monotonic
+        self._wall = wall
+        self._tolerance_ms = max(max_borrow * 1000, MIN_TOLERANCE_MS)
+        self._refuse = refuse
+        self.offset_ms = (wall() - monotonic()) * 1000
+        self._highest_ms = self.now_ms()  # backward steps are measured from here, so that they add up
+        self._doubted_offset_ms: float | None = None  # where the wall clock is, after a large step
+        self._doubted_since_mono = 0.0
+        self._resume_ms = 0.0
+        self.wants_witness = False
+        self.steps = {"small": 0, "ignored": 0, "accepted": 0}
+
+    def now_ms(self) -> float:
+        return self.monotonic() * 1000 + self.offset_ms
+
+    @property
+    def in_doubt(self) -> bool:
+        return self._doubted_offset_ms is not None
+
+    def observe(self) -> None:
+        """Read the wall clock, and follow it or doubt it."""
+        mono = self.monotonic()
+        wall_ms = self._wall() * 1000
+        if self.monotonic() - mono > _TORN_READ_S:
+            return  # a pause between the readings would look like a step
+        tracked_ms = mono * 1000 + self.offset_ms
+        self._highest_ms = max(self._highest_ms, tracked_ms)
+        step_ms = wall_ms - tracked_ms
+        if abs(step_ms) > JUMP_MS and max(step_ms, self._highest_ms - wall_ms) > self._tolerance_ms:
+            self._doubt(step_ms, mono)
+            return
+        if self.in_doubt:
+            log.info("the wall clock is back near the tracked time")
+            self._doubted_offset_ms, self.wants_witness = None, False
+        if abs(step_ms) > JUMP_MS:
+            if step_ms < -MIN_TOLERANCE_MS:
+                log.info(
+                    "the wall clock stepped back by %.3f s: borrowing until it catches up", -step_ms / 1000
+                )
+            self.steps["small"] += 1
+            self.offset_ms += step_ms
+
+    def _doubt(self, step_ms: float, mono: float) -> None:
+        before, self._doubted_offset_ms = self._doubted_offset_ms, self.offset_ms + step_ms
+        if before is None or abs(self._doubted_offset_ms - before) > self._tolerance_ms:
+            self._doubted_since_mono, self.wants_witness = mono, True
+            self.steps["ignored"] += 1
+            log.warning(
+                "the wall clock stepped by %+.3f s: %s until the store confirms the step",
+                step_ms / 1000,
+                "refusing calls" if self._refuse else "running on monotonic time",
+            )
+
+    def witness(self, store_ms: int, asked_mono: float, used_until_ms: float) -> None:
+        """Weigh a doubted step against the store's clock, read at some moment since `asked_mono`."""
+        self.observe()
+        doubted = self._doubted_offset_ms
+        if doubted is None or asked_mono < self._doubted_since_mono:
+            return
+        self.wants_witness = False
+        # A slow reply makes the store look behind, so both ends of the round trip must agree.
+        store_offsets = [store_ms - mono * 1000 for mono in (asked_mono, self.monotonic())]
+        if all(abs(offset - doubted) < abs(offset - self.offset_ms) for offset in store_offsets):
+            log.warning("the store confirms a clock step of %+.3f s", (doubted - self.offset_ms) / 1000)
+            if doubted < self.offset_ms:
+                self._resume_ms = max(self._resume_ms, min(self._highest_ms, used_until_ms))
+            self.offset_ms, self._doubted_offset_ms = doubted, None
+            self._highest_ms = self.now_ms()
+            self.steps["accepted"] += 1
+
+    def refusal(self) -> ClockError | None:
+        """Why no ID may be issued by this clock now, if so."""
+        if self._refuse and self._doubted_offset_ms is not None:
+            step_s = (self._doubted_offset_ms - self.offset_ms) / 1000
+            return ClockError(f"the wall clock stepped by {step_s:+.3f} s, and on_clock_step is 'refuse'")
+        if self._resume_ms and (behind_ms := self._resume_ms - self.now_ms()) > 0:
+            return ClockError(f"the clock was set back, and catches up in {behind_ms / 1000:.3f} s")
+        self._resume_ms = 0.0
+        return None

@@ -1,0 +1,215 @@
+"""How the bits of an ID are split, and what the time field counts."""
+
+import operator
+import re
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from typing import Any, SupportsIndex
+
+from ringid import values
+from ringid.errors import ConfigError, InvalidId, InvalidRequest
+from ringid.values import MAX_ID, MILLISECOND, UNIX_EPOCH, iso, show
+
+PRESETS = {
+    "default": "time=41,worker=10,sequence=12,epoch=2020-01-01,tick=1ms",
+    "js53": "time=41,worker=5,sequence=7,epoch=2020-01-01,tick=1ms",
+    "twitter": "time=41,datacenter=5,worker=5,sequence=12,epoch=1288834974657,tick=1ms",
+    "leaf": "time=41,worker=10,sequence=12,epoch=1288834974657,tick=1ms",
+    "discord": "time=42,datacenter=5,worker=5,sequence=12,epoch=2015-01-01,tick=1ms",
+    "sonyflake": "time=39,sequence=8,worker=16,epoch=2014-09-01,tick=10ms",
+    "uidgenerator": "time=28,worker=22,sequence=13,epoch=1463673600000,tick=1s",
+}
+FIELDS = ("time", "datacenter", "worker", "sequence", "gene")
+RESERVED_MS = 3_600_000  # the first hour after the epoch belongs to the segment fallback
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """The fields of one ID. With `fallback` set it is a counter's value, and the others mean nothing."""
+
+    id: int
+    time: datetime
+    worker: int
+    sequence: int
+    datacenter: int | None
+    gene: int | None
+    fallback: bool
+
+    def as_json(self) -> dict[str, Any]:
+        unix_ms = (self.time - UNIX_EPOCH) // MILLISECOND
+        return vars(self) | {"id": str(self.id), "time": iso(unix_ms), "unix_ms": unix_ms}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Fields from the high bits down, an epoch and a tick. Make one with `Layout.parse`."""
+
+    fields: tuple[tuple[str, int], ...]
+    epoch_ms: int
+    tick_ms: int
+
+    def __post_init__(self) -> None:
+        names = [name for name, _ in self.fields]
+        if names[:1] != ["time"] or "worker" not in names or "sequence" not in names:
+            raise ConfigError("it needs time, worker and sequence fields, with time first")
+        if "gene" in names[:-1]:
+            raise ConfigError("gene must be the last field")
+        if any(bits < 1 for _, bits in self.fields):
+            raise ConfigError("every field needs at least 1 bit")
+        if (total := sum(bits for _, bits in self.fields)) > 64:
+            raise ConfigError(f"its fields add up to {total} bits, and at most 64 fit")
+        if not 0 <= self.epoch_ms <= values.LAST_MS:
+            raise ConfigError("the epoch must lie between 1970 and 9999")
+        if self.tick_ms < 1:
+            raise ConfigError("the tick must be at least 1ms")
+
+    @classmethod
+    def parse(cls, spec: "str | Layout") -> "Layout":
+        """Read a preset's name, or a spec such as `time=41,worker=10,sequence=12,epoch=2020-01-01`."""
+        if isinstance(spec, Layout):
+            return spec
+        try:
+            if not isinstance(spec, str):
+                raise ConfigError("expected text")
+            text = values.unquote(spec).lower()
+            return cls._from_spec(PRESETS.get(text, text))
+        except ConfigError as error:
+            raise ConfigError(f"layout is {show(spec)}: {error}") from None
+
+    @classmethod
+    def _from_spec(cls, spec: str) -> "Layout":
+        if "=" not in spec:
+            raise ConfigError(f"expected one of {', '.join(PRESETS)}, or a spec like {PRESETS['default']}")
+        parts: dict[str, int] = {}
+        for part in filter(str.strip, spec.split(",")):
+            name, _, text = (word.strip() for word in part.partition("="))
+            if name not in (*FIELDS, "epoch", "tick"):
+                raise ConfigError(f"{show(name)} is not one of {', '.join(FIELDS)}, epoch, tick")
+            if name in parts:
+                raise ConfigError(f"{name} is given twice")
+            try:
+                parts[name] = {"epoch": _read_epoch, "tick": _read_tick}.get(name, values.read_int)(text)
+            except ValueError as error:
+                raise ConfigError(f"{name} is {show(text)}, expected {error}") from None
+        epoch_ms, tick_ms = parts.pop("epoch", _read_epoch("2020-01-01")), parts.pop("tick", 1)
+        return cls(tuple(parts.items()), epoch_ms, tick_ms)
+
+    def __str__(self) -> str:
+        """The canonical spec, as stores record it."""
+        fields = ",".join(f"{name}={bits}" for name, bits in self.fields)
+        return f"{fields},epoch={iso(self.epoch_ms).removesuffix('T00:00:00.000Z')},tick={self.tick_ms}ms"
+
+    @cached_property
+    def bits(self) -> dict[str, int]:
+        """The width of each field; 0 for one that this layout lacks."""
+        return dict.fromkeys(FIELDS, 0) | dict(self.fields)
+
+    @cached_property
+    def shifts(self) -> dict[str, int]:
+        shifts, shift = dict.fromkeys(FIELDS, 0), 0
+        for name, bits in reversed(self.fields):
+            shifts[name] = shift
+            shift += bits
+        return shifts
+
+    @cached_property
+    def first_tick(self) -> int:
+        """The first tick that a node may issue."""
+        return -(-RESERVED_MS // self.tick_ms)
+
+    @cached_property
+    def last_tick(self) -> int:
+        """The last tick that fits the time field, a signed 64-bit integer and a `datetime`."""
+        return min(2 ** self.bits["time"] - 1, MAX_ID >> self.shifts["time"], self.tick_at(values.LAST_MS))
+
+    @cached_property
+    def max_id(self) -> int:
+        return ((self.last_tick + 1) << self.shifts["time"]) - 1
+
+    @property
+    def fallback_limit(self) -> int:
+        """Fallback IDs lie below this, and snowflake IDs at or above it."""
+        return self.first_tick << self.shifts["time"]
+
+    @property
+    def end_ms(self) -> int:
+        """When the layout runs out."""
+        return self.start_of(self.last_tick + 1)
+
+    def tick_at(self, unix_ms: float) -> int:
+        return int(unix_ms - self.epoch_ms) // self.tick_ms
+
+    def start_of(self, tick: int) -> int:
+        return self.epoch_ms + tick * self.tick_ms
+
+    def ids_of(self, tick: int, datacenter: int, worker: int) -> range:
+        """Every ID of one worker in one tick, with the gene field zero."""
+        shifts = self.shifts
+        first = tick << shifts["time"] | datacenter << shifts["datacenter"] | worker << shifts["worker"]
+        step = 1 << shifts["sequence"]
+        return range(first, first + (step << self.bits["sequence"]), step)
+
+    def gene_of(self, key: SupportsIndex) -> int:
+        """The gene field of an ID that shares a shard with `key`."""
+        if not self.bits["gene"]:
+            raise InvalidRequest(f"gene is {show(key)}, but the layout has no gene field: {self}")
+        if isinstance(key, bool) or not hasattr(key, "__index__"):
+            raise InvalidRequest(f"gene is {show(key)}: expected an integer")
+        return operator.index(key) % (1 << self.bits["gene"])
+
+    def check_issuable(self, now_ms: float) -> None:
+        """Raise `ConfigError` unless the layout has IDs for this moment."""
+        if now_ms >= self.end_ms:
+            raise ConfigError(f"the layout ran out at {iso(self.end_ms)} and can only decode: {self}")
+        if now_ms < (first_ms := self.start_of(self.first_tick)):
+            raise ConfigError(f"the layout issues nothing before {iso(first_ms)}, an hour past its epoch")
+
+    def decode(self, id: int | str) -> Decoded:
+        number = values.read_id(id)
+        if number > self.max_id:
+            raise InvalidId(f"{number} is above this layout's largest ID, {self.max_id}")
+        found = {name: number >> self.shifts[name] & ((1 << bits) - 1) for name, bits in self.fields}
+        return Decoded(
+            id=number,
+            time=values.to_datetime(self.start_of(found["time"])),
+            worker=found["worker"],
+            sequence=found["sequence"],
+            datacenter=found.get("datacenter"),
+            gene=found.get("gene"),
+            fallback=number < self.fallback_limit,
+        )
+
+    def id_range(self, start: date | str, end: date | str) -> tuple[int, int]:
+        """`low <= id < high` holds for the IDs whose time is in `[start, end)`. Both fit a BIGINT."""
+        first, last = _read_bound("start", start), _read_bound("end", end)
+        if last < first:
+            raise InvalidRequest(f"end, {last.isoformat()}, is before start, {first.isoformat()}")
+        return self._first_id_from(first), self._first_id_from(last)
+
+    def _first_id_from(self, moment: datetime) -> int:
+        tick = -((values.to_datetime(self.epoch_ms) - moment) // (self.tick_ms * MILLISECOND))
+        return min(max(tick, 0) << self.shifts["time"], self.max_id + 1, MAX_ID)
+
+
+def _read_bound(name: str, value: object) -> datetime:
+    try:
+        return values.read_time(value)
+    except ValueError as error:
+        raise InvalidRequest(f"{name} is {show(value)}: expected {error}") from None
+
+
+def _read_epoch(text: str) -> int:
+    if re.fullmatch(r"0|[0-9]{12,15}", text):
+        return int(text)
+    try:
+        return (values.read_time(text) - UNIX_EPOCH) // MILLISECOND
+    except ValueError as error:
+        raise ValueError(f"Unix milliseconds, or {error}") from None
+
+
+def _read_tick(text: str) -> int:
+    tick_ms = round(values.read_seconds(text) * 1000, 6)
+    if not 1 <= tick_ms <= RESERVED_MS or tick_ms % 1:
+        raise ValueError("whole milliseconds from 1ms to 1h")
+    return int(tick_ms)
