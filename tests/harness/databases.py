@@ -46,10 +46,12 @@ class DatabaseServer(Process):
             [*command, *options], Path(folder) / f"{self.scheme}-{self.port}.log", **self._as_owner
         )
 
-    def _write(self, name, text):
+    def write(self, name, text):
+        """Make a file that the server alone can read, such as a TLS key, and return its path."""
         path = self.home / name
         path.write_text(text)
-        path.chmod(0o644)
+        path.chmod(0o600)
+        os.chown(path, self.home.stat().st_uid, -1)
         return path
 
     def _run(self, *command, **options):
@@ -84,7 +86,7 @@ class PostgresServer(DatabaseServer):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         initdb, postgres = program("initdb", *debian), program("postgres", *debian)
         data = self.home / "data"
-        login = ["--username", NAME, "--pwfile", self._write("password", PASSWORD), "--auth", "password"]
+        login = ["--username", NAME, "--pwfile", self.write("password", PASSWORD), "--auth", "password"]
         self._run(initdb, "--pgdata", data, "--no-sync", "--encoding", "UTF8", "--locale", "C", *login)
         self._run(postgres, "--single", "-F", "-D", data, "postgres", input=f"CREATE DATABASE {NAME}\n")
         # Without fsync (-F) a commit still outlives the server, though not the machine.
@@ -122,7 +124,7 @@ class MariaDbServer(DatabaseServer):
         # Without fsync a commit still outlives the server, though not the machine.
         options += ["--debug-no-sync", "--innodb-flush-log-at-trx-commit=2"]
         self._run(install, *options, "--skip-test-db")
-        setup = self._write(
+        setup = self.write(
             "setup.sql",
             f"CREATE DATABASE IF NOT EXISTS {NAME} CHARACTER SET utf8mb4;\n"
             f"GRANT ALL ON *.* TO {NAME}@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION;\n",

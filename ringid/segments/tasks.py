@@ -1,0 +1,33 @@
+"""Background tasks that end with their owner, and the bounds on waiting for them."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+MAX_WAITERS = 65_536
+MAX_CLOSE_SECONDS = 1
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(coroutine)
+        self._running.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled():
+            task.exception()  # whoever cared has read it, or has timed out
+
+    async def close(self) -> None:
+        for _ in range(2):  # the second cancellation cuts short a driver's goodbye to a frozen server
+            if running := list(self._running):
+                for task in running:
+                    task.cancel()
+                await asyncio.wait(running, timeout=MAX_CLOSE_SECONDS)

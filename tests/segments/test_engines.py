@@ -1,0 +1,113 @@
+import sys
+
+import pytest
+import trustme
+
+from ringid.errors import ConfigError
+from ringid.segments import Segments
+from tests.harness.databases import PASSWORD, MariaDbServer, PostgresServer
+
+
+async def counters(url):
+    async with Segments(url, timeout=20) as segments:
+        return await segments.counters()
+
+
+async def test_urls_work_as_people_have_them(server):
+    async with Segments(server.url) as segments:
+        await segments.create("order")
+    forms = {
+        "postgresql": [
+            "postgres{}?sslmode=disable",
+            "postgresql+psycopg2{}?sslmode=prefer&connect_timeout=5&application_name=a+b",
+            " 'PostgreSQL+asyncpg{}?ssl=false' ",
+        ],
+        "mysql": ["mariadb{}", "mysql+pymysql{}?charset=utf8", "mysql+aiomysql{}?ssl-mode=DISABLED"],
+    }
+    for form in forms[server.scheme]:
+        assert len(await counters(form.format(server.url.removeprefix(server.scheme)))) == 1
+
+
+async def test_a_relative_sqlite_path_stays_put_when_the_working_folder_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with Segments("sqlite+pysqlite:///my ids.db") as segments:
+        monkeypatch.chdir(tmp_path.parent)
+        await segments.create("order")
+    assert (tmp_path / "my ids.db").exists()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "ids.db",
+        "sqlite://",
+        "sqlite:///:memory:",
+        "sqlite://ids.db",
+        "redis://:hunter2@127.0.0.1",
+        "jdbc:mysql://127.0.0.1/leaf?password=hunter2",
+        "postgresql://me:hunter2@127.0.0.1:port/db",
+        "postgresql://me:hunter2@127.0.0.1:99999/db",
+        "postgresql://me:a@hunter2@127.0.0.1/db",
+        "postgresql://me:a@hunter2/b@127.0.0.1/db",
+        "mysql://me:hunter2@127.0.0.1",
+        "mysql://me:hunter2@127.0.0.1/db?useSSL=false",
+        "mysql://me:hunter2@127.0.0.1/db?sslmode=maybe",
+        "mysql://me:hunter2@127.0.0.1/db?ssl_ca=/missing.pem",
+    ],
+)
+def test_a_bad_url_is_refused_at_once_without_its_password(url):
+    with pytest.raises(ConfigError, match=r"^segments_url is .*: expected ") as raised:
+        Segments(url)
+    assert "hunter2" not in str(raised.value)
+
+
+async def test_what_retrying_cannot_mend_is_a_one_line_config_error(server):
+    wrong_password = server.url.replace(PASSWORD, PASSWORD + "2")
+    for url in (wrong_password, server.url + "2", server.url + "?sslmode=require"):
+        async with Segments(url, timeout=20) as segments:
+            with pytest.raises(ConfigError) as raised:
+                await segments.next_id("order")
+        assert PASSWORD not in str(raised.value)
+        assert "\n" not in str(raised.value)
+
+
+async def test_a_file_that_is_no_database_or_has_no_folder_is_a_config_error(sqlite):
+    sqlite.path.write_text("not a database " * 20)
+    for url in (sqlite.url, f"{sqlite.url}-folder/ids.db"):
+        async with Segments(url) as segments:
+            with pytest.raises(ConfigError, match="cannot be used"):
+                await segments.create("order")
+
+
+@pytest.mark.parametrize("kind", [PostgresServer, MariaDbServer])
+async def test_tls_is_verified_when_the_url_asks(kind, tmp_path):
+    authority, server = trustme.CA(), kind(tmp_path)
+    authority.cert_pem.write_to_path(tmp_path / "right.pem")
+    trustme.CA().cert_pem.write_to_path(tmp_path / "wrong.pem")
+    pem = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.bytes().decode()
+    path = server.write("server.pem", pem)
+    if kind is PostgresServer:
+        server.command += ["--ssl=on", f"--ssl-cert-file={path}", f"--ssl-key-file={path}"]
+        verifying = f"{server.url}?sslmode=verify-full&sslrootcert={tmp_path}"
+    else:
+        server.command += [f"--ssl-cert={path}", f"--ssl-key={path}"]
+        verifying = f"{server.url}?ssl_ca={tmp_path}"
+    with server:
+        for url in (server.url, f"{server.url}?sslmode=require", f"{verifying}/right.pem"):
+            assert await counters(url) == []
+        with pytest.raises(ConfigError, match="certificate"):
+            await counters(f"{verifying}/wrong.pem")
+
+
+@pytest.mark.parametrize(
+    ("url", "driver", "extra"),
+    [
+        ("sqlite:///ids.db", "aiosqlite", "sql"),
+        ("postgres://127.0.0.1/ids", "asyncpg", "postgres"),
+        ("mysql://127.0.0.1/ids", "aiomysql", "mysql"),
+    ],
+)
+def test_a_missing_driver_names_its_extra(url, driver, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, driver, None)
+    with pytest.raises(ConfigError, match=rf"ringid\[{extra}\]"):
+        Segments(url)
