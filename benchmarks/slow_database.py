@@ -19,7 +19,8 @@ from tests.segments.support import Proxy, take_steadily
 
 DELAY_SECONDS = 0.05
 IDS_PER_SECOND = 50_000
-ADAPT_SECONDS = 5
+# The step doubles with each fetch, and the load makes up for each wait, which takes about eight fetches.
+ADAPT_SECONDS = 10
 
 
 async def measure(server, seconds):
@@ -28,16 +29,20 @@ async def measure(server, seconds):
         began = time.monotonic()
         await segments.warm("order")
         print(f"{type(server).__name__}: the first fetch took {time.monotonic() - began:.2f} s")
-        await take_steadily(segments, "order", IDS_PER_SECOND, ADAPT_SECONDS)
-        [before], began = segments.status(), time.monotonic()
+        began, waits, late_waits = time.monotonic(), 0, 0
+        load = asyncio.create_task(take_steadily(segments, "order", IDS_PER_SECOND, ADAPT_SECONDS + seconds))
+        while not load.done():
+            await asyncio.sleep(0.05)
+            [status], elapsed = segments.status(), time.monotonic() - began
+            if status["waits"] > waits:
+                print(f"  a call waited at {elapsed:.1f} s, with the step at {status['step']:,}")
+                late_waits += status["waits"] - waits if elapsed > ADAPT_SECONDS else 0
+                waits = status["waits"]
         print(
-            f"  adapting: {before['waits']} calls waited, and the step grew from 1,000 to {before['step']:,}"
+            f"  {load.result():,} IDs at {load.result() / elapsed:,.0f} a second; {late_waits} calls waited "
+            f"after the first {ADAPT_SECONDS} s; the step ended at {status['step']:,}"
         )
-        taken = await take_steadily(segments, "order", IDS_PER_SECOND, seconds)
-        [after], rate = segments.status(), taken / (time.monotonic() - began)
-        waits = after["waits"] - before["waits"]
-        print(f"  adapted: {waits} of {taken:,} calls waited, at {rate:,.0f} IDs/s; step {after['step']:,}")
-        return waits
+        return late_waits
 
 
 def main():

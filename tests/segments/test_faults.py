@@ -124,6 +124,12 @@ async def test_mysql_never_cuts_a_value_to_fit_and_explains_its_collation(mariad
     assert max_id(mariadb) == 2**31 - 5
 
 
+async def test_mysql_ends_a_connection_that_stalls(mariadb):
+    async with Segments(mariadb.url) as segments:
+        run = segments._table.database.run
+        assert await run(lambda db: db.exec_driver_sql("SELECT @@wait_timeout").scalar()) == 10
+
+
 async def test_an_unlogged_table_is_refused(postgres):
     fill_as_leaf(postgres, "order", 1, 10)
     postgres.execute("ALTER TABLE leaf_alloc SET UNLOGGED")
