@@ -15,7 +15,8 @@ _watched: weakref.WeakSet[Inheritable] = weakref.WeakSet()
 
 # A finalizer that closed an inherited connection would also unregister it from the epoll instance that
 # parent and child share, so the child keeps its copies alive.
-_inherited: list[Inheritable] = []
+_inherited: list[object] = []
+keep_alive = _inherited.append
 
 
 def watch(owner: Inheritable) -> None:

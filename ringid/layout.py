@@ -1,6 +1,5 @@
 """How the bits of an ID are split, and what the time field counts."""
 
-import operator
 import re
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -154,9 +153,7 @@ class Layout:
         """The gene field of an ID that shares a shard with `key`."""
         if not self.bits["gene"]:
             raise InvalidRequest(f"gene is {show(key)}, but the layout has no gene field: {self}")
-        if isinstance(key, bool) or not hasattr(key, "__index__"):
-            raise InvalidRequest(f"gene is {show(key)}: expected an integer")
-        return operator.index(key) % (1 << self.bits["gene"])
+        return values.check_key(key) % (1 << self.bits["gene"])
 
     def check_issuable(self, now_ms: float) -> None:
         """Raise `ConfigError` unless the layout has IDs for this moment."""

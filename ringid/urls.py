@@ -23,8 +23,13 @@ CLIENT_SCHEMES = ("tcp", "tls")
 
 def redact(url: str) -> str:
     """`url` without its credentials. It works on the text, since a malformed URL must be safe too."""
-    url = re.sub(r"(?is)((?:pass\w*|pwd|token|secret)=).*", r"\1***", url, count=1)
-    return printable(re.sub(r"(?s)^([\w+]+://)?.*@", lambda match: f"{match[1] or ''}***@", url, count=1))
+    url = re.sub(r"(?is)([?&;]\w*(?:pass|pwd|token|secret)\w*=).*", r"\1***", url, count=1)
+    scheme, rest = re.findall(r"(?s)^([\w+]+://)?(.*)", url)[0]
+    if "@" in rest:
+        rest = "***@" + rest.rpartition("@")[2]
+    elif not rest.startswith(("/", "[")):  # what follows a colon and is no port may be a password
+        rest = re.sub(r"(?s):(?![0-9]{1,6}(?:[/,?]|$)).*", ":***", rest, count=1)
+    return printable(scheme + rest)
 
 
 def scheme_of(url: str) -> str:

@@ -3,10 +3,12 @@
 The readers raise `ValueError` with what is allowed; the caller adds whose value it was.
 """
 
+import operator
 import re
 import reprlib
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 from ringid.errors import InvalidId, InvalidRequest
 
@@ -132,3 +134,10 @@ def check_count(count: object, most: int = MAX_BATCH) -> int:
     if not isinstance(count, int) or isinstance(count, bool) or not 0 <= count <= most:
         raise InvalidRequest(f"count is {show(count)}: expected a whole number from 0 to {most:,}")
     return count
+
+
+def check_key(key: Any) -> int:
+    """The key that a gene is cut from. Raises `InvalidRequest`."""
+    if isinstance(key, bool) or not hasattr(key, "__index__"):
+        raise InvalidRequest(f"gene is {show(key)}: expected an integer")
+    return operator.index(key)

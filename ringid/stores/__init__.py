@@ -1,0 +1,29 @@
+"""Stores only read, and write conditionally. Every decision is made in `ringid.lease`."""
+
+from ringid import urls
+from ringid.clock import ReadClock, real_wall
+from ringid.errors import ConfigError
+from ringid.settings import Settings
+from ringid.stores.base import Store
+
+
+def open_store(settings: Settings, wall: ReadClock = real_wall) -> Store:
+    """The store that `settings.url` names. Nothing connects yet. A local store's clock is `wall`."""
+    if settings.url is None:
+        raise ConfigError("no url is set: pass one or set RINGID_URL, such as redis://localhost:6379")
+    scheme = urls.scheme_of(settings.url)
+    if scheme in urls.REDIS_SCHEMES:
+        from ringid.stores.redis import RedisStore
+
+        return RedisStore(settings.url, settings.namespace, settings.durable, settings.replicas)
+    if scheme not in urls.STORE_SCHEMES:
+        raise urls.bad_url(settings.url, "a store (redis://, sqlite:/// or memory://), not a server")
+    if settings.replicas:
+        raise ConfigError(f"replicas is {settings.replicas}, but only Redis has replicas")
+    if scheme == "sqlite":
+        from ringid.stores.sqlite import SqliteStore
+
+        return SqliteStore(settings.url, settings.namespace, wall)
+    from ringid.stores.memory import MemoryStore
+
+    return MemoryStore(settings.url, settings.namespace, wall)

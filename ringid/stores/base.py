@@ -1,0 +1,43 @@
+"""The two operations that every store has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from enum import Enum
+
+from ringid.records import HEADER_FIELD, Reading, Write
+
+
+class Outcome(Enum):
+    WRITTEN = 0
+    CONFLICT = 1
+    LATE = 2
+
+
+class Store(ABC):
+    """One namespace. Failures are `Unavailable` or `ConfigError`; a write that failed may have happened.
+
+    The caller owns the deadline, and makes one call at a time.
+    """
+
+    name: str  # for messages, so without secrets
+    is_local = False  # an empty local store is new; an empty Redis may have been wiped
+
+    @abstractmethod
+    async def read(self, fields: Sequence[str] | None = None) -> Reading:
+        """The named fields that exist, or all of them. Changes nothing."""
+
+    @abstractmethod
+    async def write(self, write: Write) -> Outcome: ...
+
+    async def close(self) -> None:  # noqa: B027 - most stores hold nothing open
+        """Drop any connection. The store can still be used afterwards."""
+
+
+def judge(write: Write, fields: Mapping[str, str], incarnation: str, now_ms: int) -> Outcome:
+    """A write's condition. Redis has the same in Lua."""
+    found = (incarnation, fields.get(HEADER_FIELD), fields.get(write.field))
+    if found != (write.incarnation, write.old_header, write.old_value):
+        return Outcome.CONFLICT
+    if write.within_ms and not write.within_ms[0] <= now_ms <= write.within_ms[1]:
+        return Outcome.LATE
+    return Outcome.WRITTEN

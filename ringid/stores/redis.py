@@ -1,0 +1,135 @@
+"""Redis keeps a namespace in one hash with no TTL, so it is lost whole or not at all."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from redis import exceptions
+
+from ringid import urls
+from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.records import Reading, Write
+from ringid.stores.base import Outcome, Store
+from ringid.stores.redis_primary import Primary
+from ringid.values import printable
+
+WAIT_FOR_REPLICAS_MS = 750
+
+# The incarnation is master_replid, which changes on restart, promotion and fail-back.
+# Times stay below 2^53, so Lua's doubles hold them, as long as they are never turned into text.
+_PRELUDE = """
+local incarnation = ''
+if ARGV[1] == 'check' then
+    local ok, info = pcall(redis.call, 'INFO', 'replication')
+    incarnation = ok and string.match(info, 'master_replid:(%x+)')
+    if not incarnation then return redis.error_reply('NOINCARNATION INFO is not allowed') end
+end
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+"""
+_READ = (
+    _PRELUDE
+    + """
+if #ARGV == 1 then return {now, incarnation, redis.call('HGETALL', KEYS[1])} end
+local found = {}
+for i = 2, #ARGV do
+    local value = redis.call('HGET', KEYS[1], ARGV[i])
+    if value then
+        table.insert(found, ARGV[i])
+        table.insert(found, value)
+    end
+end
+return {now, incarnation, found}
+"""
+)
+_WRITE = (
+    _PRELUDE
+    + """
+local old = redis.call('HMGET', KEYS[1], 'header', ARGV[2])
+if incarnation ~= ARGV[4] or (old[1] or '') ~= ARGV[5] or (old[2] or '') ~= ARGV[6] then return 1 end
+if ARGV[7] and (now < tonumber(ARGV[7]) or now > tonumber(ARGV[8])) then return 2 end
+redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
+return 0
+"""
+)
+
+
+class RedisStore(Store):
+    def __init__(self, url: str, namespace: str, durable: bool = False, replicas: int = 0) -> None:
+        self.name = urls.redact(url)
+        self.key = f"ringid:{namespace}"
+        self._primary = Primary(url, self.key)
+        self._incarnation_check = "skip" if durable else "check"
+        self._replicas = replicas
+
+    async def read(self, fields: Sequence[str] | None = None) -> Reading:
+        async with self.connection() as redis:
+            now_ms, incarnation, found = await redis.eval(
+                _READ, 1, self.key, self._incarnation_check, *fields or ()
+            )
+        return Reading(now_ms, incarnation, dict(zip(found[::2], found[1::2], strict=True)))
+
+    async def write(self, write: Write) -> Outcome:
+        expected = (
+            write.incarnation,
+            write.old_header or "",
+            write.old_value or "",
+            *(write.within_ms or ()),
+        )
+        # WAIT counts only on the connection that wrote. A pipeline is one connection, and never reconnects.
+        async with self.connection() as redis, redis.pipeline(transaction=False) as pipeline:
+            pipeline.eval(_WRITE, 1, self.key, self._incarnation_check, write.field, write.value, *expected)
+            if self._replicas:
+                pipeline.wait(self._replicas, WAIT_FOR_REPLICAS_MS)
+            replies = await pipeline.execute(raise_on_error=False)
+            for reply in replies:
+                if isinstance(reply, Exception):
+                    raise reply
+        outcome = Outcome(replies[0])
+        if outcome is Outcome.WRITTEN and self._replicas and replies[1] < self._replicas:
+            raise Unavailable(
+                f"{self.name}: only {replies[1]} of {self._replicas} replicas confirmed the write"
+            )
+        return outcome
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Any]:
+        """A client of the primary. redis-py's errors leave as ringid's."""
+        try:
+            yield await self._primary.client()
+        except BaseException as error:  # a cancellation too: the primary may have moved
+            await self._primary.close()
+            if isinstance(error, exceptions.RedisError | OSError):
+                raise self._explain(error) from None
+            raise
+
+    def _explain(self, error: Exception) -> RingIdError:
+        text = printable(str(error))[:200]
+        if isinstance(error, exceptions.AuthenticationError):
+            return ConfigError(f"{self.name} refused the login: check the user and the password")
+        for sign, meaning in (
+            ("WRONGTYPE", f"the key {self.key} is not a hash, and was left alone: choose another namespace"),
+            (
+                "NOINCARNATION",
+                "INFO is not allowed in scripts, so a restart of Redis would go unnoticed: "
+                "add +info to the user's ACL, or set durable=true if this Redis never loses a write",
+            ),
+            ("DB index", "the database number is out of range"),
+            ("cluster support disabled", "this is no cluster: use redis://"),
+            ("unknown command", "a command that ringid needs is unknown here: check the scheme and the port"),
+            ("CERTIFICATE_VERIFY_FAILED", "its certificate is not trusted: check the option ssl_ca_certs"),
+        ):
+            if sign in text:
+                return ConfigError(f"{self.name}: {meaning}")
+        if isinstance(error, exceptions.MovedError) and not self._primary.mode:
+            return ConfigError(f"{self.name} is part of a cluster: use redis+cluster://")
+        if (
+            isinstance(error, exceptions.NoPermissionError)
+            or "can't run this command" in text
+            or "ACL" in text
+        ):
+            return ConfigError(f"{self.name}: the user's ACL forbids what ringid needs: {text}")
+        return Unavailable(f"{self.name} is unavailable: {text}")
+
+    async def close(self) -> None:
+        await self._primary.close()
