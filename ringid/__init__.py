@@ -1,1 +1,81 @@
-"""Unique, time-ordered 64-bit IDs."""
+"""Unique, time-ordered 64-bit IDs. Importing starts nothing, and loads each part on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ringid import forks as forks  # notes the importing process, for memory://
+from ringid.errors import (
+    ClockError,
+    ConfigError,
+    InvalidId,
+    InvalidRequest,
+    RingIdError,
+    Unauthorized,
+    Unavailable,
+    UnknownTag,
+)
+
+_HOMES = {
+    "Client": "net.client",
+    "Decoded": "layout",
+    "Layout": "layout",
+    "Node": "node",
+    "PublicId": "public_id",
+    "Segments": "segments",
+    "Settings": "settings",
+    "SyncClient": "sync.faces",
+    "SyncNode": "sync.faces",
+    "SyncSegments": "sync.faces",
+    "close": "sync.default",
+    "configure": "sync.default",
+    "next_id": "sync.default",
+    "next_ids": "sync.default",
+    "uuid7": "uuids",
+}
+
+__all__ = [
+    "Client",
+    "ClockError",
+    "ConfigError",
+    "Decoded",
+    "InvalidId",
+    "InvalidRequest",
+    "Layout",
+    "Node",
+    "PublicId",
+    "RingIdError",
+    "Segments",
+    "Settings",
+    "SyncClient",
+    "SyncNode",
+    "SyncSegments",
+    "Unauthorized",
+    "Unavailable",
+    "UnknownTag",
+    "close",
+    "configure",
+    "next_id",
+    "next_ids",
+    "uuid7",
+]
+
+if TYPE_CHECKING:
+    from ringid.layout import Decoded, Layout
+    from ringid.net.client import Client
+    from ringid.node import Node
+    from ringid.public_id import PublicId
+    from ringid.segments import Segments
+    from ringid.settings import Settings
+    from ringid.sync.default import close, configure, next_id, next_ids
+    from ringid.sync.faces import SyncClient, SyncNode, SyncSegments
+    from ringid.uuids import uuid7
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ringid' has no attribute {name!r}")
+        globals()[name] = found = getattr(import_module(f"ringid.{_HOMES[name]}"), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

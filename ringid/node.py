@@ -1,0 +1,252 @@
+"""`Node`: one lease, one ring, and the calls that take IDs from it."""
+
+import asyncio
+import logging
+from itertools import islice
+from random import Random
+from typing import Any, Self
+
+from ringid import forks, runs
+from ringid.clock import ReadClock, real_monotonic, real_wall
+from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.fallback import Fallback
+from ringid.keeper import Keeper, shortest_safe_lease
+from ringid.producer import MIN_SLEEP_S, Producer
+from ringid.settings import Settings
+from ringid.stores import open_store
+from ringid.stores.base import Store
+from ringid.supply import Supply
+from ringid.values import MAX_BATCH, check_count
+
+log = logging.getLogger("ringid")
+
+
+class Node:
+    """Issues IDs in this process: `async with Node("redis://localhost") as node`.
+
+    `settings` are those of `Settings`. The clocks (in seconds), `store` and `rng` are for tests.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        wall_clock: ReadClock = real_wall,
+        monotonic_clock: ReadClock = real_monotonic,
+        store: Store | None = None,
+        rng: Random | None = None,
+        **settings: Any,
+    ) -> None:
+        self.settings = Settings.load(url, **settings)
+        self.layout = self.settings.layout
+        if self.layout.bits["datacenter"] and self.settings.datacenter is None:
+            most = 2 ** self.layout.bits["datacenter"] - 1
+            raise ConfigError(f"this layout has a datacenter field: set datacenter, from 0 to {most}")
+        self.store = store or open_store(self.settings, wall_clock)
+        self._wall, self._monotonic = wall_clock, monotonic_clock
+        self._rng = rng or Random()
+        self._tasks: list[asyncio.Task[None]] = []
+        tag = self.settings.fallback_tag
+        self._fallback = Fallback(self.settings, tag) if tag else None
+        self._assemble()
+        self._supply.close(Unavailable("the node is not open: use `async with`, or await start()"))
+        forks.watch(self)
+
+    def _assemble(self) -> None:
+        self._supply = Supply(self.settings, self._wall, self._monotonic, self._rng)
+        self._keeper = Keeper(self.settings, self.store, self._supply, self._rng)
+        self._producer = Producer(self.settings, self._supply, self._keeper)
+        self._ring = self._supply.ring
+
+    # Taking IDs. Each call repeats the common case in its own frame: a second frame costs a third more.
+
+    def next_id_nowait(self, gene: int | None = None) -> int:
+        """One ID, from any thread. Raises `Unavailable` rather than wait for the clock or the store."""
+        slot, now = self._ring.slot, self._monotonic
+        if gene is None and now() < slot.stale_at_mono:
+            for id in slot.ids:
+                return id
+        found = self._ring.take(None if gene is None else self.layout.gene_of(gene))
+        return self._refill_and_take(gene) if found is None else found
+
+    async def next_id(self, gene: int | None = None) -> int:
+        """One ID. With `gene`, its low bits equal that key's."""
+        slot, now = self._ring.slot, self._monotonic
+        if gene is None and now() < slot.stale_at_mono:
+            for id in slot.ids:
+                return id
+        if not self._keeper.is_due():
+            found = self._ring.take(None if gene is None else self.layout.gene_of(gene))
+            if found is not None:
+                return found
+        return (await self.next_runs(1, gene))[0][0]
+
+    async def next_ids(self, count: int, gene: int | None = None) -> list[int]:
+        """`count` increasing IDs, at most 10,000,000."""
+        slot, now = self._ring.slot, self._monotonic
+        if gene is None and type(count) is int and 0 < count <= MAX_BATCH and now() < slot.stale_at_mono:
+            ids = list(islice(slot.ids, count))
+            if len(ids) == count:
+                return ids
+            return runs.flatten(await self.next_runs(count - len(ids)), ids)
+        return runs.flatten(await self.next_runs(count, gene))
+
+    async def next_runs(self, count: int, gene: int | None = None) -> list[range]:
+        """The same as `next_ids`, as ranges, which cost almost nothing per ID."""
+        check_count(count)
+        gene = None if gene is None else self.layout.gene_of(gene)
+        try:
+            return self._add_genes(await self._producer.take(count), gene)
+        except RingIdError as error:
+            return await self._fallback_for(error, gene).take(count, error)
+
+    def next_runs_nowait(self, count: int, gene: int | None = None) -> list[range]:
+        """As many of `count` IDs as need no waiting, perhaps none. From any thread."""
+        check_count(count)
+        gene = None if gene is None else self.layout.gene_of(gene)
+        return [] if self._producer.waiters else self._add_genes(self._producer.take_now(count), gene)
+
+    def _refill_and_take(self, key: int | None) -> int:
+        gene = None if key is None else self.layout.gene_of(key)
+        if found := self._producer.take_now(1):
+            return self._add_genes(found, gene)[0][0]
+        error = self._producer.shortage()
+        return self._fallback_for(error, gene).take_now(error)
+
+    def _add_genes(self, found: list[range], gene: int | None) -> list[range]:
+        if gene is not None:
+            return runs.with_gene(found, gene)
+        bits = self.layout.bits["gene"]
+        return list(runs.with_spread_genes(found, bits, self._rng)) if bits else found
+
+    def _fallback_for(self, error: RingIdError, gene: int | None) -> Fallback:
+        """The fallback, if it may stand in for `error`. A node that is merely busy does not use it."""
+        if not self._fallback or self._supply.is_closed or self.trouble() is None:
+            raise error
+        if gene is not None:
+            raise type(error)(f"{error}; fallback IDs cannot carry a gene")
+        return self._fallback
+
+    # Opening and closing.
+
+    async def start(self, *, wait: bool = True) -> None:
+        """Open the node. With `wait=False` it goes on trying for a lease in the background."""
+        if self._tasks or self._supply.is_inherited:
+            raise self._supply.refusal() or ConfigError("the node is already open")
+        self._assemble()
+        self.layout.check_issuable(self._supply.clock.now_ms())
+        if self.settings.lease < (shortest := shortest_safe_lease(self.settings)):
+            log.warning(
+                "a lease of %g s is too short for the fence's margin and a max_skew of %g s, so calls "
+                "may have to wait: raise it to %.3g s or lower max_skew",
+                *(self.settings.lease, self.settings.max_skew, shortest),
+            )
+        self._tasks = [asyncio.create_task(self._producer.run()), asyncio.create_task(self._keeper.run())]
+        try:
+            await asyncio.sleep(0)
+            if self._fallback:
+                await self._fallback.start()
+                self._tasks.append(asyncio.create_task(self._fallback.attend(self.trouble)))
+            if wait:
+                await self._until_ready()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def _until_ready(self) -> None:
+        loop, keeper = asyncio.get_running_loop(), self._keeper
+        timeout_s = self.settings.timeout
+        began, began_mono = loop.time(), self._monotonic()
+        while not (self._ring.level and keeper.has_headroom):
+            if fatal := self.fatal_error():
+                raise fatal
+            imposed_s = max(0.0, keeper.expected_by_mono - began_mono)
+            left_s = began + timeout_s + imposed_s - loop.time()
+            if left_s <= 0 or keeper.has_rival:
+                if self._fallback or self._ring.level:
+                    return
+                raise self._producer.shortage()
+            await self._producer.turned.sleep(
+                max(MIN_SLEEP_S, min(left_s, self._supply.seconds_to_next_fill()))
+            )
+            self._supply.refill(self._ring.size)
+
+    async def close(self) -> None:
+        """Stop issuing and give the worker ID back."""
+        closed = Unavailable("the node is closed")
+        used_until_ms = self._supply.close(closed)
+        if self._supply.is_inherited or not self._tasks:
+            return
+        tasks, self._tasks = self._tasks, []
+        self._producer.fail_waiters(closed)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        await self._keeper.release(used_until_ms)
+        if self._fallback:
+            await self._fallback.close()
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def _after_fork(self) -> None:
+        self._supply.abandon()
+        self._producer.waiters.clear()
+
+    # Looking at it.
+
+    def trouble(self) -> RingIdError | None:
+        """Why the node cannot issue snowflake IDs now, or None if it can or is merely busy. Any thread."""
+        if self._ring.has_ids():
+            return None
+        self._supply.refill(1)
+        if self._ring.has_ids():
+            return None
+        is_busy = self._supply.last_issued_ms and not self._supply.out_of_window
+        return self._supply.refusal() if is_busy else self._producer.shortage()
+
+    def fatal_error(self) -> ConfigError | None:
+        """A fault in the settings that no retry will mend."""
+        for error in (self._supply.refusal(), None if self._keeper.window else self._keeper.error):
+            if isinstance(error, ConfigError):
+                return ConfigError(*error.args)
+        return None
+
+    def known_failure(self) -> RingIdError | None:
+        """The error that a call would get after its wait, when the store has already said no."""
+        return None if self._fallback or self.trouble() is None else self._producer.lease_failure()
+
+    def status(self) -> dict[str, Any]:
+        """The node's state and counters, as plain values. It does no I/O."""
+        keeper, clock, fallback, trouble = self._keeper, self._supply.clock, self._fallback, self.trouble()
+        now_ms = clock.now_ms()
+        return {
+            "ready": trouble is None or bool(fallback and fallback.is_ready),
+            "trouble": trouble and str(trouble),
+            "namespace": self.settings.namespace,
+            "layout": str(self.layout),
+            "holder": keeper.me.holder,
+            "datacenter": self.settings.datacenter,
+            "worker": keeper.me.worker,
+            "now_ms": int(now_ms),
+            "issued": self._supply.count_issued(),
+            "ring_size": self._ring.size,
+            "ring_level": self._ring.level,
+            "borrowed_seconds": max(0.0, (self._supply.last_issued_ms or 0) - now_ms) / 1000,
+            "lease_left_seconds": max(0.0, keeper.window.end_ms - now_ms) / 1000 if keeper.window else 0.0,
+            "renewal_failures": keeper.failures,
+            "leases_lost": keeper.losses,
+            "fences": keeper.fences,
+            "fence_ms": keeper.fence_ms,
+            "skew_seconds": keeper.skew_ms / 1000,
+            "clock_steps": dict(clock.steps),
+            "clock_in_doubt": clock.in_doubt,
+            "waiting": len(self._producer.waiters),
+            "waits": self._producer.waits,
+            "fallback_active": bool(fallback and fallback.is_active),
+            "fallback_issued": fallback.issued if fallback else 0,
+        }

@@ -1,0 +1,222 @@
+"""The ring of pre-filled ticks, from which any number of threads take IDs without a lock.
+
+Each slot holds one tick's IDs as a `range` iterator. Under the GIL one C call on it is atomic, so no
+ID comes out twice. The rest is about order, and about knowing which ticks were used:
+
+- A slot dies when it is empty or past its deadline, and both are permanent. Consumers leave only dead
+  slots, so every slot before a dead one is dead, and a cursor that a slow thread writes back is harmless.
+- The producer retires a slot by exhausting it, before it overwrites or forgets it. A consumer that
+  still holds the slot then gets nothing, and the ring learns whether the tick was ever touched.
+
+Only one thread at a time may call the producer's side. Its steps are ordered so that an exception from
+a signal handler, landing between any two, can lose IDs but not repeat them.
+"""
+
+import math
+import operator
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice, repeat
+from operator import length_hint
+from random import Random
+from typing import Any
+
+from ringid.clock import ReadClock
+from ringid.layout import Layout
+
+MAX_SKIP_BITS = 8
+HAS_GIL: bool = getattr(sys, "_is_gil_enabled", lambda: True)()
+_NOTHING: Iterator[int] = iter(())
+
+
+class Slot:
+    """`ids` is for callers that inline the take; `left` is the iterator beneath it, without genes."""
+
+    __slots__ = ("ids", "index", "left", "run", "skip", "stale_at_mono", "tick")
+
+    def __init__(self, index: int, tick: int, run: range, stale_at_mono: float, skip: int = 0) -> None:
+        self.index = index
+        self.tick = tick
+        self.run = run
+        self.left = iter(run)
+        self.ids = self.left if HAS_GIL else _NOTHING
+        self.stale_at_mono = stale_at_mono
+        self.skip = skip
+
+    def exhaust(self) -> range:
+        """Take all that is left, in constant time. One C-level `map` makes the two calls one atomic step."""
+        left: Any = self.left
+        count, _ = map(operator.call, (left.__length_hint__, partial(left.__setstate__, len(self.run))))
+        return self.run[len(self.run) - count :]
+
+    def take_run(self, most: int) -> range:
+        if length_hint(self.left) <= most:
+            return self.exhaust()
+        ids = list(islice(self.left, most))
+        return range(ids[0], ids[-1] + 1, self.run.step) if ids else range(0)
+
+
+NO_SLOT = Slot(-1, -1, range(0), -math.inf)
+
+
+class Cursor:
+    """Holds the slot that a take starts from. As it stands, it is a ring that does not exist yet."""
+
+    def __init__(self) -> None:
+        self.slot = NO_SLOT
+
+
+NO_CURSOR = Cursor()
+
+
+class Ring(Cursor):
+    def __init__(self, size: int, layout: Layout, monotonic: ReadClock, rng: Random) -> None:
+        super().__init__()
+        self.size = size
+        self.last_tick_used = -1
+        self.on_low: Callable[[], None] = lambda: None
+        self._slots = [NO_SLOT] * size
+        self._tail = 0  # slots below this index are retired
+        self._head = 0  # slots from this index on are not filled
+        self._low_index = math.inf
+        self._retired_ids = self._skipped_ids = 0
+        self._monotonic = monotonic
+        self._random_bits = rng.getrandbits
+        self._tick_s = layout.tick_ms / 1000
+        self._gene_bits = layout.bits["gene"]
+        self._skip_bits = min(MAX_SKIP_BITS, layout.bits["sequence"])
+
+    # The consumers' side.
+
+    def take(self, gene: int | None = None) -> int | None:
+        """One ID, or None if the ring needs a refill."""
+        while slot := self._live_slot():
+            for id in slot.left:
+                if not self._gene_bits:
+                    return id
+                return id | (self._random_bits(self._gene_bits) if gene is None else gene)
+        return None
+
+    def take_runs(self, count: int) -> list[range]:
+        """Up to `count` IDs with the gene field zero; fewer if the ring needs a refill."""
+        runs = []
+        while count and (slot := self._live_slot()):
+            if run := slot.take_run(count):
+                runs.append(run)
+                count -= len(run)
+        return runs
+
+    def _live_slot(self) -> Slot | None:
+        slot = behind = self.slot
+        now = self._monotonic()
+        slots, mask, index = self._slots, self.size - 1, slot.index
+        while True:
+            if now >= slot.stale_at_mono:
+                if index >= self._tail:  # after an idle spell, leap to where the clock should be
+                    far = min(index + int((now - slot.stale_at_mono) / self._tick_s), self._head - 1)
+                    if now >= slots[far & mask].stale_at_mono:
+                        index = far
+            elif length_hint(slot.left):
+                break
+            index += 1
+            while True:
+                if index < self._tail:
+                    index = self._tail
+                if index >= self._head:
+                    return None
+                slot = slots[index & mask]
+                if slot.index == index:
+                    break  # else the ring has lapped us, and the tail shows the oldest slot it still has
+        if slot is not behind:
+            # At low rates every ID would be the first of its tick, and `id % 16` would pick one shard.
+            if now >= behind.stale_at_mono and length_hint(slot.left) == len(slot.run):
+                next(islice(slot.left, slot.skip, slot.skip), None)
+                self._skipped_ids += slot.skip
+            self.slot = slot
+            if index >= self._low_index:
+                self._low_index = math.inf
+                self.on_low()
+        return slot
+
+    # The producer's side.
+
+    def make_room(self) -> int:
+        """Retire the dead slots, and return how many can be pushed."""
+        now = self._monotonic()
+        while self._tail < self._head:
+            slot = self._slots[self._tail % self.size]
+            if now < slot.stale_at_mono and length_hint(slot.left):
+                break
+            self._retire(slot)
+        return self.size - (self._head - self._tail)
+
+    def push(self, tick: int, run: range, stale_at_mono: float) -> None:
+        if self._head - self._tail >= self.size:
+            raise RuntimeError("a push would overwrite a live slot")
+        slot = Slot(self._head, tick, run, stale_at_mono, self._random_bits(self._skip_bits))
+        if self._gene_bits:
+            slot.ids = map(operator.or_, slot.ids, map(self._random_bits, repeat(self._gene_bits)))
+        self._slots[self._head % self.size] = slot
+        self._head += 1
+
+    def empty(self) -> None:
+        """Retire every slot. Ticks above `last_tick_used` may then be filled again."""
+        while self._tail < self._head:
+            self._retire(self._slots[self._tail % self.size])
+
+    def _retire(self, slot: Slot) -> None:
+        if taken := len(slot.run) - len(slot.exhaust()):
+            self.last_tick_used = max(self.last_tick_used, slot.tick)
+            self._retired_ids += taken
+        self._tail += 1
+
+    def call_when_below(self, level: float) -> None:
+        """Have a consumer call `on_low` once, when fewer than `level` slots are left."""
+        self._low_index = self._head - level if self.level > level else math.inf
+
+    @property
+    def level(self) -> int:
+        """Filled slots from the cursor on."""
+        return self._head - max(self._tail, self.slot.index)
+
+    def has_ids(self) -> bool:
+        """The newest slot dies last."""
+        newest = self._slots[(self._head - 1) % self.size]
+        return self._monotonic() < newest.stale_at_mono and length_hint(newest.left) > 0
+
+    def count_issued(self) -> int:
+        """Counted here and not per take, so that a take costs nothing more."""
+        live = (self._slots[index % self.size] for index in range(self._tail, self._head))
+        return (
+            self._retired_ids
+            + sum(len(slot.run) - length_hint(slot.left) for slot in live)
+            - self._skipped_ids
+        )
+
+    def drop_lock(self) -> None:
+        """For a forked child, in which another thread may have held it."""
+
+
+class LockedRing(Ring):
+    """Without the GIL a shared iterator repeats values, so every take locks, and none is inlined."""
+
+    def __init__(self, size: int, layout: Layout, monotonic: ReadClock, rng: Random) -> None:
+        super().__init__(size, layout, monotonic, rng)
+        self.drop_lock()
+
+    def take(self, gene: int | None = None) -> int | None:
+        with self._lock:
+            return super().take(gene)
+
+    def take_runs(self, count: int) -> list[range]:
+        with self._lock:
+            return super().take_runs(count)
+
+    def _retire(self, slot: Slot) -> None:
+        with self._lock:
+            super()._retire(slot)
+
+    def drop_lock(self) -> None:
+        self._lock = threading.RLock()
