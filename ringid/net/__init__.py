@@ -1,0 +1,1 @@
+"""The network faces: MessagePack-RPC over TCP, and HTTP."""

@@ -1,0 +1,167 @@
+"""`Client`: IDs from one or more `ringid serve` nodes."""
+
+import asyncio
+from functools import partial
+from typing import Any, Self
+
+from ringid import forks
+from ringid.clock import ReadClock, real_monotonic
+from ringid.errors import InvalidRequest, RingIdError, Unavailable
+from ringid.net.failover import Failover
+from ringid.net.protocol import MAX_RUN_IDS
+from ringid.net.stock import Stock
+from ringid.ring import NO_CURSOR
+from ringid.runs import flatten
+from ringid.settings import Settings
+from ringid.values import check_count, check_key, read_id, show
+
+MAX_STOCKS = 1024  # tags beyond these are not prefetched
+MAX_TAG_CHARS = 128
+
+_Key = tuple[int | None, str | None]  # gene and tag
+
+
+class Client:
+    """`async with Client("tcp://a:7070,b:7070") as client`. It connects on the first call.
+
+    Of `Settings` it uses `timeout`, `token`, `tls_ca` and `prefetch`.
+    """
+
+    def __init__(
+        self, url: str | None = None, *, monotonic_clock: ReadClock = real_monotonic, **settings: Any
+    ) -> None:
+        self.settings = Settings.load(url, **settings)
+        self._monotonic = monotonic_clock
+        self._prefetch_s = self.settings.prefetch
+        self._reset()
+        forks.watch(self)
+
+    def _reset(self) -> None:
+        self._servers = Failover(self.settings)
+        self._batches: dict[_Key, list[asyncio.Future[int]]] = {}
+        self._senders: set[asyncio.Task[None]] = set()
+        self._stocks: dict[str | None, Stock] = {}
+
+    async def next_id(self, gene: int | None = None, tag: str | None = None) -> int:
+        """One ID. Calls made in the same turn of the loop go out as one request."""
+        if self._prefetch_s:
+            if gene is None and (tag is None or type(tag) is str):
+                slot, now = self._stocks.get(tag, NO_CURSOR).slot, self._monotonic
+                if now() < slot.stale_at_mono:
+                    for id in slot.ids:
+                        return id
+            return (await self.next_runs(1, gene, tag))[0][0]
+        if gene is not None or tag is not None:
+            gene = _check(gene, tag)
+        loop, key = asyncio.get_running_loop(), (gene, tag)
+        batch = self._batches.get(key)
+        if batch is None:
+            batch = self._batches[key] = []
+            self._senders.add(sender := loop.create_task(self._send_batch(key)))
+            sender.add_done_callback(self._senders.discard)
+        batch.append(reply := loop.create_future())
+        return await reply
+
+    async def _send_batch(self, key: _Key) -> None:
+        batch = self._batches.pop(key)
+        try:
+            ids = flatten(await self._fetch(len(batch), *key))
+        except BaseException as error:
+            failure = (
+                error if isinstance(error, RingIdError) else Unavailable(f"the request ended in {error!r}")
+            )
+            for reply in batch:
+                if not reply.done():
+                    reply.set_exception(type(failure)(*failure.args))
+            if not isinstance(error, Exception):
+                raise
+        else:
+            for reply, id in zip(batch, ids, strict=True):
+                if not reply.done():
+                    reply.set_result(id)
+
+    async def next_ids(self, count: int, gene: int | None = None, tag: str | None = None) -> list[int]:
+        """`count` increasing IDs, at most 10,000,000."""
+        return flatten(await self.next_runs(count, gene, tag))
+
+    async def next_runs(self, count: int, gene: int | None = None, tag: str | None = None) -> list[range]:
+        """The same as `next_ids`, as ranges, which cost almost nothing per ID."""
+        check_count(count)
+        gene = _check(gene, tag)
+        stock = self._stocks.get(tag)
+        if stock and gene is None:
+            return await stock.take(count)
+        runs = await self._fetch(count, gene, tag)
+        if stock := self._stocks.get(tag):
+            stock.discard()  # what it holds may be older than these
+        elif self._prefetch_s and gene is None and len(self._stocks) < MAX_STOCKS:
+            fetch = partial(self._fetch, gene=None, tag=tag)
+            self._stocks[tag] = Stock(fetch, self._prefetch_s, self.settings.timeout, self._monotonic)
+        return runs
+
+    def next_runs_nowait(self, count: int, gene: int | None = None, tag: str | None = None) -> list[range]:
+        """As many of `count` IDs as prefetch holds, perhaps none. From any thread."""
+        check_count(count)
+        stock = self._stocks.get(tag) if _check(gene, tag) is None else None
+        return stock.take_now(count) if stock else []
+
+    async def _fetch(self, count: int, gene: int | None, tag: str | None) -> list[range]:
+        options = [] if gene is None and tag is None else [{"gene": gene, "tag": tag}]
+        if count == 1:
+            id = await self._servers.call("next_id", options)
+            return _read_runs([[id, 1, 1]], 1)
+        runs = []
+        for done in range(0, count, MAX_RUN_IDS):
+            part = min(count - done, MAX_RUN_IDS)
+            runs += _read_runs(await self._servers.call("next_runs", [part, *options]), part)
+        return runs
+
+    async def decode(self, id: int | str) -> dict[str, Any]:
+        """The fields of `id` by the server's layout."""
+        return dict(await self._servers.call("decode", [read_id(id)]))
+
+    async def status(self) -> dict[str, Any]:
+        """The current server's state and counters."""
+        return dict(await self._servers.call("status", []))
+
+    async def start(self) -> None:
+        if self._servers.is_closed:
+            self._reset()
+
+    async def close(self) -> None:
+        self._servers.close()
+        for stock in self._stocks.values():
+            stock.close()
+        await asyncio.gather(*self._senders, asyncio.sleep(0))
+
+    async def __aenter__(self) -> Self:
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def _after_fork(self) -> None:
+        """The child drops what is held, and makes connections of its own."""
+        forks.keep_alive(vars(self).copy())
+        for stock in self._stocks.values():
+            stock.abandon()
+        if not self._servers.is_closed:
+            self._reset()
+
+
+def _check(gene: Any, tag: object) -> int | None:
+    """The gene, cut to what MessagePack carries. Only its low bits matter."""
+    if tag is not None and not (isinstance(tag, str) and len(tag) <= MAX_TAG_CHARS):
+        raise InvalidRequest(f"tag is {show(tag)}: expected text of up to {MAX_TAG_CHARS} characters")
+    return None if gene is None else check_key(gene) % 2**63
+
+
+def _read_runs(reply: Any, count: int) -> list[range]:
+    try:
+        runs = [range(first, first + length * step, step) for first, length, step in reply]
+    except (TypeError, ValueError):
+        runs = []
+    if sum(map(len, runs)) != count:
+        raise RingIdError(f"asked for {count} IDs, and the server sent {show(reply)}")
+    return runs
