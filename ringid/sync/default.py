@@ -1,0 +1,95 @@
+"""`ringid.next_id()`: one source for the whole process, from `configure` or the environment."""
+
+import os
+import threading
+from typing import Any
+
+from ringid.clock import real_monotonic
+from ringid.errors import InvalidRequest
+from ringid.ring import NO_CURSOR
+from ringid.settings import Settings
+from ringid.sync.faces import SyncClient, SyncNode, SyncSegments
+
+_arguments: dict[str, Any] = {}
+_source: SyncNode | SyncClient | None = None
+_segments: SyncSegments | None = None
+_lock = threading.RLock()
+_ring = NO_CURSOR  # a ring that is closed or inherited is empty, so a stale reference is harmless
+
+
+def next_id(gene: int | None = None, tag: str | None = None) -> int:
+    """One ID, from any thread. The first call opens the source, and so does the first in a forked child."""
+    slot = _ring.slot
+    if gene is None and tag is None and real_monotonic() < slot.stale_at_mono:
+        for id in slot.ids:
+            return id
+    return _take(gene, tag)
+
+
+def _take(gene: int | None, tag: str | None) -> int:
+    global _ring
+    source = _source_for(gene, tag)
+    if isinstance(source, SyncClient):
+        return source.next_id(gene, tag)
+    if isinstance(source, SyncSegments):
+        return source.next_id(tag or "")
+    id = source.next_id(gene)
+    _ring = source._inner._ring
+    return id
+
+
+def next_ids(count: int, gene: int | None = None, tag: str | None = None) -> list[int]:
+    """`count` increasing IDs."""
+    source = _source_for(gene, tag)
+    if isinstance(source, SyncClient):
+        return source.next_ids(count, gene, tag)
+    if isinstance(source, SyncSegments):
+        return source.next_ids(tag or "", count)
+    return source.next_ids(count, gene)
+
+
+def _source_for(gene: int | None, tag: str | None) -> SyncNode | SyncClient | SyncSegments:
+    global _source, _segments
+    if (source := _source) and (tag is None or isinstance(source, SyncClient)):
+        return source
+    if gene is not None and tag is not None:
+        raise InvalidRequest("a counter's IDs cannot carry a gene: give gene or tag, not both")
+    if tag is not None and (segments := _segments):
+        return segments
+    with _lock:
+        settings = Settings.load(**_arguments)
+        if tag is None or settings.names_servers:
+            _source = _source or (SyncClient if settings.names_servers else SyncNode)(**_arguments)
+            return _source
+        _segments = _segments or SyncSegments(settings.segments_url, timeout=settings.timeout)
+        return _segments
+
+
+def configure(url: str | None = None, **settings: Any) -> None:
+    """Set the source of `next_id` from code. What is not given comes from the environment.
+
+    It checks the settings, closes the previous source, and connects to nothing.
+    """
+    global _arguments
+    Settings.load(url, **settings)
+    with _lock:
+        _arguments = {"url": url, **settings}
+    close()
+
+
+def close() -> None:
+    """Give the lease back now. A later `next_id` opens the source again."""
+    global _source, _segments
+    with _lock:
+        opened, _source, _segments = (_source, _segments), None, None
+    for each in filter(None, opened):
+        each.close()
+
+
+def _drop_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_lock)

@@ -1,0 +1,184 @@
+"""`SyncNode`, `SyncClient` and `SyncSegments`: thread-safe, and usable inside a running event loop.
+
+Each opens on first use, and again on first use in a forked child. A call takes what is at hand on its
+own thread, and goes over to the background loop only when it has to wait.
+"""
+
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
+
+from ringid import forks
+from ringid.errors import Unavailable
+from ringid.net.client import Client
+from ringid.node import Node
+from ringid.runs import flatten
+from ringid.sync import exits
+from ringid.sync.loop import LoopThread
+
+if TYPE_CHECKING:
+    from ringid import segments  # noqa: F401 - named in a base class, as text
+
+
+class _Service(Protocol):
+    async def start(self) -> None: ...
+    async def close(self) -> None: ...
+
+
+_Inner = TypeVar("_Inner", bound=_Service)
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class _Running(Generic[_Inner]):
+    inner: _Inner
+    thread: LoopThread
+    started: Future[None]
+    is_ready: bool = False
+
+    def run(self, call: Coroutine[Any, Any, _Result]) -> _Result:
+        return self.thread.wait(self.thread.submit(call))
+
+
+class _Blocking(Generic[_Inner]):
+    def __init__(self, make: Callable[[], _Inner]) -> None:
+        self._make = make
+        self._inner = make()  # so that wrong settings fail here; each opening makes its own
+        self._running: _Running[_Inner] | None = None
+        self._is_closed = False
+        self._lock = threading.RLock()
+        forks.watch(self)
+
+    def _open(self) -> _Running[_Inner]:
+        running = self._running
+        if running and running.is_ready:
+            return running
+        with self._lock:
+            if self._is_closed:
+                raise Unavailable(f"this {type(self).__name__} is closed")
+            if (running := self._running) is None:
+                self._inner, thread = self._make(), LoopThread()
+                running = self._running = _Running(self._inner, thread, thread.submit(self._inner.start()))
+                exits.at_exit(self._shut)
+        try:
+            running.thread.wait(running.started)  # threads that come together share one attempt
+        except Exception:
+            if running.started.done():
+                self._shut(running)
+            raise
+        running.is_ready = True
+        return running
+
+    def _shut(self, only: _Running[_Inner] | None = None) -> None:
+        with self._lock:
+            running = self._running
+            if running is None or (only and only is not running):
+                return
+            self._running = None
+            exits.forget(self._shut)
+        try:
+            running.run(running.inner.close())
+        finally:
+            running.thread.stop()
+
+    def start(self) -> None:
+        """Open now rather than on first use."""
+        self._is_closed = False
+        self._open()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._shut()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _after_fork(self) -> None:
+        forks.keep_alive(self._running)
+        self._running, self._lock = None, threading.RLock()
+
+
+class _Batches(_Blocking[_Inner]):
+    """For a node or a client."""
+
+    def _runs(self, count: int, *key: Any) -> list[range]:
+        running: Any = self._open()
+        runs: list[range] = running.inner.next_runs_nowait(count, *key)
+        if missing := count - sum(map(len, runs)):
+            runs += running.run(running.inner.next_runs(missing, *key))
+        return runs
+
+
+class SyncNode(_Batches[Node]):
+    """A `Node` for blocking code. It takes the same arguments."""
+
+    def __init__(self, url: str | None = None, **settings: Any) -> None:
+        super().__init__(lambda: Node(url, **settings))
+        self.settings, self.layout = self._inner.settings, self._inner.layout
+
+    def next_id(self, gene: int | None = None) -> int:
+        node = self._inner
+        slot, now = node._ring.slot, node._monotonic
+        if gene is None and now() < slot.stale_at_mono:
+            for id in slot.ids:
+                return id
+        found = node._ring.take(None if gene is None else self.layout.gene_of(gene))
+        return self._runs(1, gene)[0][0] if found is None else found
+
+    def next_ids(self, count: int, gene: int | None = None) -> list[int]:
+        return flatten(self._runs(count, gene))
+
+    def status(self) -> dict[str, Any]:
+        return self._open().inner.status()
+
+
+class SyncClient(_Batches[Client]):
+    """A `Client` for blocking code. It takes the same arguments."""
+
+    def __init__(self, url: str | None = None, **settings: Any) -> None:
+        super().__init__(lambda: Client(url, **settings))
+        self.settings = self._inner.settings
+
+    def next_id(self, gene: int | None = None, tag: str | None = None) -> int:
+        running = self._open()
+        if held := running.inner.next_runs_nowait(1, gene, tag):
+            return held[0][0]
+        return running.run(running.inner.next_id(gene, tag))
+
+    def next_ids(self, count: int, gene: int | None = None, tag: str | None = None) -> list[int]:
+        return flatten(self._runs(count, gene, tag))
+
+    def status(self) -> dict[str, Any]:
+        running = self._open()
+        return running.run(running.inner.status())
+
+
+class SyncSegments(_Blocking["segments.Segments"]):
+    """`Segments` for blocking code. It takes the same arguments."""
+
+    def __init__(self, url: str | None = None, **options: Any) -> None:
+        from ringid.segments import Segments
+
+        super().__init__(lambda: Segments(url, **options))
+
+    def next_id(self, tag: str) -> int:
+        running = self._open()
+        try:
+            return running.inner.next_id_nowait(tag)
+        except Unavailable:
+            pass
+        return running.run(running.inner.next_id(tag))
+
+    def next_ids(self, tag: str, count: int) -> list[int]:
+        running = self._open()
+        return flatten(running.run(running.inner.next_runs(tag, count)))
+
+    def create(self, tag: str, start: int = 1, step: int = 1000, description: str | None = None) -> None:
+        running = self._open()
+        running.run(running.inner.create(tag, start=start, step=step, description=description))

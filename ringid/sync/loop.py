@@ -1,0 +1,65 @@
+"""An event loop on a thread of its own."""
+
+import asyncio
+import selectors
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from ringid.clock import real_monotonic
+from ringid.errors import Unavailable
+
+_Result = TypeVar("_Result")
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def __init__(self) -> None:
+        # Unlike epoll, poll keeps nothing in the kernel that a forked child would share and could disturb.
+        super().__init__(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+
+    def time(self) -> float:
+        return real_monotonic()  # renewals go on under freezegun
+
+    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
+        try:
+            return super().run_in_executor(executor, func, *args)
+        except RuntimeError:  # thread pools stop before atexit runs, and the lease is still to be released
+            done = self.create_future()
+            done.set_result(func(*args))
+            return done
+
+
+class LoopThread:
+    def __init__(self) -> None:
+        self._loop = _Loop()
+        self._stopping = self._loop.create_future()
+        self._lock = threading.RLock()
+        self._is_stopped = False
+        self._thread = threading.Thread(target=self._run, name="ringid", daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        self._loop.run_until_complete(self._stopping)
+        while calls := asyncio.all_tasks(self._loop):  # they end soon, since their object is closed
+            self._loop.run_until_complete(asyncio.wait(calls))
+        self._loop.close()
+
+    def submit(self, call: Coroutine[Any, Any, _Result]) -> Future[_Result]:
+        with self._lock:
+            if self._is_stopped:
+                call.close()
+                raise Unavailable("it was closed during the call")
+            return asyncio.run_coroutine_threadsafe(call, self._loop)
+
+    def wait(self, pending: Future[_Result]) -> _Result:
+        if threading.current_thread() is self._thread and not pending.done():
+            raise Unavailable("ringid's own thread cannot wait for an ID: do not take one in a log handler")
+        return pending.result()
+
+    def stop(self) -> None:
+        with self._lock:
+            if not self._is_stopped:
+                self._is_stopped = True
+                self._loop.call_soon_threadsafe(self._stopping.set_result, None)
+        self._thread.join()
