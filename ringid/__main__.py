@@ -1,0 +1,3 @@
+from ringid.cli import main
+
+main()

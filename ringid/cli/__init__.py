@@ -1,0 +1,80 @@
+"""The `ringid` command. Data goes to stdout, all else to stderr. Exit 1 is a failure, 2 wrong usage."""
+
+import logging
+import os
+import re
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from ringid import urls
+from ringid.errors import ConfigError, InvalidRequest, RingIdError
+from ringid.values import printable
+
+# Each is imported when it is run, so that `decode` does not wait for redis or SQLAlchemy.
+_COMMANDS = {
+    "next": "issue.next_command",
+    "serve": "serve.serve",
+    "init": "init.init",
+    "inspect": "inspect.inspect",
+    "doctor": "doctor.doctor",
+    "decode": "decode.decode",
+    "range": "decode.range_command",
+    "segment": "segment.segment",
+    "public": "public.public",
+    "load": "load.load",
+}
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name = _COMMANDS[cmd_name].split(".")
+        command: click.Command = getattr(import_module(f"ringid.cli.{module}"), name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:  # the reader has all that it wanted
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="ringid")
+def root() -> None:
+    """Unique, time-ordered 64-bit IDs.
+
+    Every setting is also a variable: --max-borrow is RINGID_MAX_BORROW.
+    """
+    logging.basicConfig(format="ringid: %(message)s")
+
+
+def main() -> None:
+    try:
+        sys.exit(root.main(prog_name="ringid", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        # click repeats a stray argument, which may be a URL with a password
+        _fail(re.sub(r"\w+://\S+", lambda url: urls.redact(url[0]), error.format_message()), error.exit_code)
+    except RingIdError as error:
+        _fail(str(error), 2 if isinstance(error, ConfigError | InvalidRequest) else 1)
+    except click.Abort:
+        sys.exit(130)
+
+
+def _fail(message: str, exit_code: int) -> None:
+    print(f"ringid: {printable(message)}", file=sys.stderr)
+    sys.exit(exit_code)

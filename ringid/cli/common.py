@@ -1,0 +1,133 @@
+"""What the commands share: settings as flags, the default store, the loop, and output."""
+
+import asyncio
+import dataclasses
+import io
+import json
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+import platformdirs
+
+from ringid import values
+from ringid.errors import ConfigError
+from ringid.settings import Settings
+from ringid.stores import open_store
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+PRINT_BATCH = 10_000
+CLIENT_SETTINGS = ("prefetch", "tls_ca")
+NODE_SETTINGS = tuple(
+    setting.name
+    for setting in dataclasses.fields(Settings)
+    if setting.name not in (*CLIENT_SETTINGS, "token")
+)
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
+
+
+def settings_options(*names: str) -> Callable[[_Command], _Command]:
+    """Add a flag for each named setting. `Settings` reads the text, so flags and variables agree."""
+
+    def add(command: _Command) -> _Command:
+        for setting in reversed(dataclasses.fields(Settings)):
+            if setting.name in names:
+                default = "default" if setting.name == "layout" else setting.default
+                meaning = setting.metadata["meaning"] + ("" if default is None else f"  [default: {default}]")
+                switch: dict[str, Any] = {"is_flag": False, "flag_value": "true"} if default is False else {}
+                flag = "--" + setting.name.replace("_", "-")
+                command = click.option(flag, help=meaning, metavar="VALUE", **switch)(command)
+        return command
+
+    return add
+
+
+class Reader(click.ParamType):  # type: ignore[type-arg]
+    """A flag's type from one of the readers in `ringid.values`, with a lower bound."""
+
+    name = "value"
+
+    def __init__(self, read: Callable[[object], float], least: float) -> None:
+        self._read, self._least = read, least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            if not (number := self._read(value)) >= self._least:
+                raise ValueError(f"at least {self._least}")
+        except ValueError as error:
+            self.fail(f"{values.show(value)}: expected {error}", param, ctx)
+        return number
+
+
+count_option = click.option(
+    "-n", "--count", "count", type=Reader(values.read_int, 0), default=1, metavar="N", help="How many IDs."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in which IDs are strings.")
+
+
+def with_store(given: dict[str, Any]) -> dict[str, Any]:
+    """The flags, checked, with this host's SQLite file as the store if none is named."""
+    settings = Settings.load(**given)
+    if settings.url is None:
+        try:
+            path = platformdirs.user_data_path("ringid", ensure_exists=True) / "leases.db"
+        except OSError as error:
+            raise ConfigError(
+                f"no url is set, and the default store's folder cannot be made: {error}"
+            ) from None
+        say(f"no url is set, so leases are in {path}, which keeps IDs unique on this one host only")
+        return given | {"url": f"sqlite:///{path}"}
+    if not settings.names_servers:
+        open_store(settings)
+    return given
+
+
+def run(main: Coroutine[Any, Any, _Result]) -> _Result:
+    """Run on uvloop. The arguments were checked before, so a `ConfigError` here is a failure, not misuse."""
+    if sys.platform == "win32":
+        new_loop = asyncio.new_event_loop
+    else:
+        from uvloop import new_event_loop as new_loop
+    try:
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            return runner.run(main)
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def read_items(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The arguments or else the lines of stdin, without a spreadsheet's wrapping, each after its place."""
+    lines = arguments or io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", errors="replace")
+    for number, line in enumerate(lines, 1):
+        if text := line.strip().strip(",;=\"' \t"):
+            yield "" if arguments else f"line {number}: ", text
+
+
+def say(message: str) -> None:
+    print(f"ringid: {values.printable(message)}", file=sys.stderr)
+
+
+def print_json(report: object) -> None:
+    print(json.dumps(report, indent=2))
+
+
+async def print_ids(take: Callable[[int], Awaitable[Sequence[object]]], count: int) -> None:
+    for done in range(0, count, PRINT_BATCH):
+        print("\n".join(map(str, await take(min(PRINT_BATCH, count - done)))))
+
+
+def stdout_console() -> "Console":
+    """Users' text is never read as markup."""
+    from rich.console import Console
+
+    class Quiet(Console):
+        def on_broken_pipe(self) -> None:
+            self.quiet = True
+            raise BrokenPipeError
+
+    return Quiet(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160)

@@ -1,0 +1,175 @@
+"""`ringid serve`."""
+
+import asyncio
+import logging
+import os
+import signal
+import ssl
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ringid import urls, values
+from ringid.cli.common import NODE_SETTINGS, Reader, run, settings_options, with_store
+from ringid.errors import ConfigError
+from ringid.net.access import Tokens
+from ringid.net.protocol import DEFAULT_PORT
+from ringid.net.server import TcpServer
+from ringid.net.service import Limits, Service
+from ringid.node import Node
+from ringid.settings import Settings
+from ringid.urls import Address
+from ringid.values import show
+
+log = logging.getLogger("ringid")
+
+DEFAULT_HTTP_PORT = 8080
+CHECK_S = 0.25
+
+
+def _option(flag: str, meaning: str, **options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    variable = "RINGID_" + flag[2:].replace("-", "_").upper()
+    return click.option(flag, envvar=variable, help=meaning, show_default=True, **options)
+
+
+@click.command()
+@_option("--tcp", "Where to serve MessagePack-RPC.", default=f"127.0.0.1:{DEFAULT_PORT}", metavar="HOST:PORT")
+@_option("--http", "Where to serve HTTP, if at all.", metavar="HOST:PORT")
+@_option("--tokens-file", "Tokens, one a line. RINGID_TOKENS takes them separated by ';'.", metavar="PATH")
+@_option("--tls-cert", "A PEM certificate chain, which turns TLS on for both listeners.", metavar="PATH")
+@_option("--tls-key", "Its private key, unless that is in the same file.", metavar="PATH")
+@_option(
+    "--max-connections", "For each listener.", type=Reader(values.read_int, 1), default=Limits.max_connections
+)
+@_option(
+    "--idle-timeout",
+    "Close idle connections.",
+    type=Reader(values.read_seconds, 0.1),
+    default=Limits.idle_timeout_s,
+)
+@settings_options(*NODE_SETTINGS)
+def serve(
+    tcp: str,
+    http: str | None,
+    tokens_file: str | None,
+    tls_cert: str | None,
+    tls_key: str | None,
+    max_connections: int,
+    idle_timeout: float,
+    **given: Any,
+) -> None:
+    """Run a node. With --segments-url and no --url, serve counters alone."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
+    log.setLevel(logging.INFO)
+    addresses = {"tcp": _address("tcp", tcp, DEFAULT_PORT)}
+    if http:
+        addresses["http"] = _address("http", http, DEFAULT_HTTP_PORT)
+    exposed = [
+        urls.format_address(address) for address in addresses.values() if not urls.is_loopback(address[0])
+    ]
+    settings = Settings.load(**given)
+    service = Service(settings, tokens=_tokens(tokens_file), tls=_tls(tls_cert, tls_key))
+    service.limits = Limits(max_connections, idle_timeout)
+    if settings.url or settings.fallback_tag or not settings.segments_url:
+        if exposed and not settings.url:
+            raise ConfigError(
+                f"serving {exposed[0]} needs --url: the default SQLite file covers one host only"
+            )
+        service.node = Node(**with_store(given))
+        service.settings = service.node.settings
+    if settings.segments_url:
+        from ringid.segments import Segments
+
+        service.segments = Segments(settings.segments_url, timeout=settings.timeout)
+    servers: dict[str, Any] = {"tcp": TcpServer(service)}
+    if http:
+        from ringid.net.http import HttpServer
+
+        servers["http"] = HttpServer(service)
+    if exposed and not service.tokens:
+        log.warning("no token is set, so anyone who can reach %s can take IDs", " or ".join(exposed))
+    _allow_many_files()
+    run(_serve(service, servers, addresses))
+
+
+async def _serve(service: Service, servers: dict[str, Any], addresses: dict[str, Address]) -> None:
+    stopping = asyncio.Event()
+    if sys.platform != "win32":
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async with AsyncExitStack() as stack:
+        if service.segments:
+            await stack.enter_async_context(service.segments)
+        if service.node:
+            await service.node.start(wait=False)
+            stack.push_async_callback(service.node.close)
+        started: list[Any] = []
+        stack.push_async_callback(lambda: asyncio.gather(*(server.stop() for server in started)))
+        for name, server in servers.items():
+            try:
+                address = await server.start(addresses[name])
+            except OSError as error:
+                raise ConfigError(
+                    f"cannot listen on {urls.format_address(addresses[name])}: {error}"
+                ) from None
+            started.append(server)
+            log.info(
+                "serving %s on %s%s", name, urls.format_address(address), " with TLS" if service.tls else ""
+            )
+        while not stopping.is_set():
+            if service.node and (fatal := service.node.fatal_error()):
+                raise fatal
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), CHECK_S)
+        log.info("stopping")
+
+
+def _address(name: str, text: str, default_port: int) -> Address:
+    try:
+        return urls.read_address(values.unquote(text), default_port, "127.0.0.1")
+    except ValueError as error:
+        raise ConfigError(f"--{name} takes {error}") from None
+
+
+def _tokens(path: str | None) -> Tokens:
+    tokens = Tokens()
+    if path:
+        try:
+            lines = Path(path).read_text("utf-8-sig").splitlines()
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise ConfigError(f"cannot read the tokens file {show(path)}: {cause}") from None
+        tokens.add(lines, f"the tokens file {show(path)}")
+    # A variable that is set but empty is a secret that failed to arrive, unless the file has the tokens.
+    if (text := os.environ.get("RINGID_TOKENS")) or (text is not None and not path):
+        tokens.add(values.unquote(text).replace(";", "\n").splitlines(), "RINGID_TOKENS")
+    return tokens
+
+
+def _tls(cert: str | None, key: str | None) -> ssl.SSLContext | None:
+    if not cert:
+        if key:
+            raise ConfigError("--tls-key needs --tls-cert")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise ConfigError(
+            f"cannot load the certificate {show(cert)} and its unencrypted key: {error}"
+        ) from None
+    return context
+
+
+def _allow_many_files() -> None:
+    """The usual soft limit, 1,024, is far below the limit on connections."""
+    if sys.platform != "win32":
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

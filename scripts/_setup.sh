@@ -1,0 +1,65 @@
+# Sourced by the other scripts. It makes .venv, unless RINGID_DEV_PYTHON names an environment's Python.
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+python=${RINGID_DEV_PYTHON:-$root/.venv/bin/python}
+
+say() { echo "$*" >&2; }
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+# system_install "DEBIAN PACKAGES" "FEDORA PACKAGES" "HOMEBREW PACKAGES"
+system_install() {
+    if command -v apt-get >/dev/null; then
+        say "Installing with apt-get: $1"
+        as_root apt-get update -qq >&2
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $1 >/dev/null
+    elif command -v dnf >/dev/null; then
+        say "Installing with dnf: $2"
+        as_root dnf install -y -q $2 >&2
+    elif command -v brew >/dev/null; then
+        say "Installing with brew: $3"
+        brew install $3 >&2
+    else
+        say "No known package manager. Install the equivalent of Debian's $1; what needs them is skipped."
+    fi
+}
+
+# need_programs NAME...: install those that are missing.
+need_programs() {
+    apt='' dnf='' brew=''
+    for name in "$@"; do
+        PATH="$PATH:/usr/sbin" command -v "$name" >/dev/null && continue
+        case $name in
+        redis-server) set -- redis-server redis redis ;;
+        postgres) ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 && continue
+            set -- postgresql postgresql-server postgresql ;;
+        mariadbd) set -- mariadb-server mariadb-server mariadb ;;
+        faketime) set -- faketime libfaketime libfaketime ;;
+        node) set -- nodejs nodejs node ;;
+        promtool) set -- prometheus golang-github-prometheus prometheus ;;
+        *) set -- "$name" "$name" "$name" ;;
+        esac
+        apt="$apt $1" dnf="$dnf $2" brew="$brew $3"
+    done
+    [ -z "$apt" ] || system_install "${apt# }" "${dnf# }" "${brew# }"
+}
+
+# need_python [EXTRAS]: an environment with this checkout installed.
+need_python() {
+    [ -z "${RINGID_DEV_PYTHON:-}" ] || return 0
+    stamp="$root/.venv/installed-${1:-core}"
+    cmp -s "$root/pyproject.toml" "$stamp" && return 0
+    if [ ! -x "$root/.venv/bin/pip" ]; then
+        base=${PYTHON:-python3}
+        "$base" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            { say "ringid needs Python 3.11 or later: set PYTHON to one."; exit 1; }
+        "$base" -c 'import ensurepip' 2>/dev/null || system_install python3-venv python3-pip python
+        "$base" -m venv "$root/.venv"
+    fi
+    say "Installing ringid${1:+[$1]} into .venv"
+    "$python" -m pip install --quiet --disable-pip-version-check --editable "$root${1:+[$1]}" >&2
+    cp "$root/pyproject.toml" "$stamp"
+}
+
+# run_module MODULE [ARGUMENT...]: run a module of this checkout, from any folder.
+run_module() { PYTHONPATH="$root${PYTHONPATH:+:$PYTHONPATH}" exec "$python" -m "$@"; }
