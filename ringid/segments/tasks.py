@@ -26,8 +26,10 @@ class Tasks:
             task.exception()  # whoever cared has read it, or has timed out
 
     async def close(self) -> None:
-        for _ in range(2):  # the second cancellation cuts short a driver's goodbye to a frozen server
+        """A task may clean up after one cancellation. A second cuts that short on a frozen server."""
+        for cancellations in (1, 2):
             if running := list(self._running):
                 for task in running:
-                    task.cancel()
+                    if task.cancelling() < cancellations:
+                        task.cancel()
                 await asyncio.wait(running, timeout=MAX_CLOSE_SECONDS)

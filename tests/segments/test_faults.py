@@ -169,6 +169,28 @@ async def test_reading_a_mistyped_sqlite_path_leaves_no_file(sqlite):
     assert not sqlite.path.exists()
 
 
+async def test_closing_waits_for_a_sqlite_transaction_that_is_under_way(sqlite):
+    fill_as_leaf(sqlite, "order", 1, 10)
+    async with Segments(sqlite.url) as segments:
+        writing = await begin_a_slow_write(segments)
+        writing.cancel()
+        await asyncio.sleep(0.01)
+    assert not sqlite.path.with_name("ids.db-journal").exists()
+
+
+async def begin_a_slow_write(segments):
+    begun = threading.Event()
+
+    def slow(db):
+        db.exec_driver_sql("UPDATE leaf_alloc SET max_id = 77")
+        begun.set()
+        time.sleep(0.2)
+
+    writing = asyncio.create_task(segments._table.database.run(slow, writes=True))
+    await until(begun.is_set)
+    return writing
+
+
 def in_a_child(story):
     """Fork, run the coroutine function `story` there on a new thread, and return its result as text."""
     reading, writing = os.pipe()
@@ -204,19 +226,12 @@ async def test_a_forked_child_gets_none_of_its_parents_ids(database, segments):
 
 async def test_a_fork_during_a_sqlite_transaction_leaves_the_file_usable_in_the_child(sqlite):
     fill_as_leaf(sqlite, "order", 1, 10)
-    begun = threading.Event()
-
-    def slow(db):
-        db.exec_driver_sql("UPDATE leaf_alloc SET max_id = 77")
-        begun.set()
-        time.sleep(0.2)
 
     async def child():
         async with Segments(sqlite.url) as own:
             return await own.next_id("order")
 
     async with Segments(sqlite.url) as segments:
-        writing = asyncio.create_task(segments._table.database.run(slow, writes=True))
-        await until(begun.is_set)
+        writing = await begin_a_slow_write(segments)
         assert in_a_child(child) == "77"
         await writing
