@@ -8,17 +8,17 @@ outside its window. So small steps are followed, and a large one needs the store
 import importlib.util
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from ringid.errors import ClockError
 
-log = logging.getLogger("ringid")
-
 ReadClock = Callable[[], float]  # seconds
 
 JUMP_MS = 1
 MIN_TOLERANCE_MS = 50
+MAX_NOTICES = 16
 _TORN_READ_S = 0.0005
 
 
@@ -50,6 +50,11 @@ class Clock:
         self._resume_ms = 0.0
         self.wants_witness = False
         self.steps = {"small": 0, "ignored": 0, "accepted": 0}
+        # Logged later by the owner, outside its lock: a log handler may block, or ask for an ID.
+        self.notices: deque[tuple[int, str]] = deque(maxlen=MAX_NOTICES)
+
+    def _note(self, level: int, message: str, *arguments: object) -> None:
+        self.notices.append((level, message % arguments))
 
     def now_ms(self) -> float:
         return self.monotonic() * 1000 + self.offset_ms
@@ -71,12 +76,14 @@ class Clock:
             self._doubt(step_ms, mono)
             return
         if self.in_doubt:
-            log.info("the wall clock is back near the tracked time")
+            self._note(logging.INFO, "the wall clock is back near the tracked time")
             self._doubted_offset_ms, self.wants_witness = None, False
         if abs(step_ms) > JUMP_MS:
             if step_ms < -MIN_TOLERANCE_MS:
-                log.info(
-                    "the wall clock stepped back by %.3f s: borrowing until it catches up", -step_ms / 1000
+                self._note(
+                    logging.INFO,
+                    "the wall clock stepped back by %.3f s: borrowing until it catches up",
+                    -step_ms / 1000,
                 )
             self.steps["small"] += 1
             self.offset_ms += step_ms
@@ -86,7 +93,8 @@ class Clock:
         if before is None or abs(self._doubted_offset_ms - before) > self._tolerance_ms:
             self._doubted_since_mono, self.wants_witness = mono, True
             self.steps["ignored"] += 1
-            log.warning(
+            self._note(
+                logging.WARNING,
                 "the wall clock stepped by %+.3f s: %s until the store confirms the step",
                 step_ms / 1000,
                 "refusing calls" if self._refuse else "running on monotonic time",
@@ -102,7 +110,11 @@ class Clock:
         # A slow reply makes the store look behind, so both ends of the round trip must agree.
         store_offsets = [store_ms - mono * 1000 for mono in (asked_mono, self.monotonic())]
         if all(abs(offset - doubted) < abs(offset - self.offset_ms) for offset in store_offsets):
-            log.warning("the store confirms a clock step of %+.3f s", (doubted - self.offset_ms) / 1000)
+            self._note(
+                logging.WARNING,
+                "the store confirms a clock step of %+.3f s",
+                (doubted - self.offset_ms) / 1000,
+            )
             if doubted < self.offset_ms:
                 self._resume_ms = max(self._resume_ms, min(self._highest_ms, used_until_ms))
             self.offset_ms, self._doubted_offset_ms = doubted, None

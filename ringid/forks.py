@@ -1,6 +1,7 @@
 """Tells objects that they are now copies in a forked child, where whatever they hold is the parent's."""
 
 import os
+import threading
 import weakref
 from typing import Protocol
 
@@ -33,3 +34,11 @@ def _notify() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_notify)
+
+
+def lock_against_forks() -> threading.Lock:
+    """A lock that a fork waits for, so that no child begins in the middle of what it guards."""
+    lock = threading.Lock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock

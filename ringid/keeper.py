@@ -34,8 +34,12 @@ def shortest_safe_lease(settings: Settings) -> float:
 
 
 class Keeper:
-    def __init__(self, settings: Settings, store: Store, supply: Supply, rng: Random) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, supply: Supply, rng: Random, earlier: lease.Applicant | None
+    ) -> None:
         self.me = new_applicant(settings, store.is_local)
+        if earlier:  # a node that is opened again has a new token, but remembers what it has seen
+            self.me = replace(self.me, lease_ms=earlier.lease_ms, empty_means_new=earlier.empty_means_new)
         self.window: lease.Window | None = None  # the latest grant
         self.error: RingIdError | None = None  # why the latest attempt failed
         self.expected_by_mono = 0.0  # until then, it is the rule that keeps the node waiting

@@ -76,6 +76,7 @@ class Window:
     start_ms: int
     end_ms: int
     catch_up_ms: int  # when the clock has made up for the latest fence
+    most_ahead_ms: int  # how far that fence may carry an ID ahead of the clock
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,9 @@ def _grant(view: View, me: Applicant, worker: int, start_ms: int) -> Grant:
         )
     record = Record(me.token, me.holder, start_ms, checkpoint_ms, me.last_issued_ms or old.last_issued_ms)
     fence_ms = view.header.fence_ms if view.header else 0
-    window = Window(worker, max(start_ms, fence_ms), checkpoint_ms, fence_ms + me.lease_ms)
+    window = Window(
+        worker, max(start_ms, fence_ms), checkpoint_ms, fence_ms + me.lease_ms, me.lease_ms + FENCE_MARGIN_MS
+    )
     return Grant(_write(view, records.field_of((me.datacenter, worker)), record), window)
 
 

@@ -8,14 +8,15 @@ from typing import Any, Self
 
 from ringid import forks, runs
 from ringid.clock import ReadClock, real_monotonic, real_wall
-from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.errors import ConfigError, InvalidRequest, RingIdError, Unavailable
 from ringid.fallback import Fallback
 from ringid.keeper import Keeper, shortest_safe_lease
+from ringid.lease import Applicant
 from ringid.producer import MIN_SLEEP_S, Producer
 from ringid.settings import Settings
 from ringid.stores import open_store
 from ringid.stores.base import Store
-from ringid.supply import Supply
+from ringid.supply import FORKED, Supply
 from ringid.values import MAX_BATCH, check_count
 
 log = logging.getLogger("ringid")
@@ -46,15 +47,17 @@ class Node:
         self._wall, self._monotonic = wall_clock, monotonic_clock
         self._rng = rng or Random()
         self._tasks: list[asyncio.Task[None]] = []
-        tag = self.settings.fallback_tag
-        self._fallback = Fallback(self.settings, tag) if tag else None
-        self._assemble()
+        self._is_starting = False
+        self._closing: asyncio.Task[None] | None = None
+        self._assemble(None)
         self._supply.close(Unavailable("the node is not open: use `async with`, or await start()"))
         forks.watch(self)
 
-    def _assemble(self) -> None:
+    def _assemble(self, earlier: Applicant | None) -> None:
+        tag = self.settings.fallback_tag
+        self._fallback = Fallback(self.settings, tag) if tag else None
         self._supply = Supply(self.settings, self._wall, self._monotonic, self._rng)
-        self._keeper = Keeper(self.settings, self.store, self._supply, self._rng)
+        self._keeper = Keeper(self.settings, self.store, self._supply, self._rng, earlier)
         self._producer = Producer(self.settings, self._supply, self._keeper)
         self._ring = self._supply.ring
 
@@ -131,9 +134,11 @@ class Node:
 
     async def start(self, *, wait: bool = True) -> None:
         """Open the node. With `wait=False` it goes on trying for a lease in the background."""
-        if self._tasks or self._supply.is_inherited:
-            raise self._supply.refusal() or ConfigError("the node is already open")
-        self._assemble()
+        if self._supply.is_inherited:
+            raise Unavailable(FORKED)
+        if self._tasks or self._is_starting:
+            raise InvalidRequest("the node is already open, or has not finished closing")
+        self._assemble(self._keeper.me)
         self.layout.check_issuable(self._supply.clock.now_ms())
         if self.settings.lease < (shortest := shortest_safe_lease(self.settings)):
             log.warning(
@@ -141,24 +146,29 @@ class Node:
                 "may have to wait: raise it to %.3g s or lower max_skew",
                 *(self.settings.lease, self.settings.max_skew, shortest),
             )
-        self._tasks = [asyncio.create_task(self._producer.run()), asyncio.create_task(self._keeper.run())]
+        self._tasks = [asyncio.create_task(self._producer.run())]
+        self._is_starting = True
         try:
-            await asyncio.sleep(0)
             if self._fallback:
-                await self._fallback.start()
                 self._tasks.append(asyncio.create_task(self._fallback.attend(self.trouble)))
+                await self._fallback.start()  # first, or the namespace would record a mistyped tag for good
+            if not self._supply.is_closed:
+                self._tasks.append(asyncio.create_task(self._keeper.run()))
+            await asyncio.sleep(0)
             if wait:
                 await self._until_ready()
         except BaseException:
             await self.close()
             raise
+        finally:
+            self._is_starting = False
 
     async def _until_ready(self) -> None:
         loop, keeper = asyncio.get_running_loop(), self._keeper
         timeout_s = self.settings.timeout
         began, began_mono = loop.time(), self._monotonic()
         while not (self._ring.level and keeper.has_headroom):
-            if fatal := self.fatal_error():
+            if fatal := self.fatal_error() or (self._supply.is_closed and self._supply.refusal()):
                 raise fatal
             imposed_s = max(0.0, keeper.expected_by_mono - began_mono)
             left_s = began + timeout_s + imposed_s - loop.time()
@@ -173,18 +183,23 @@ class Node:
 
     async def close(self) -> None:
         """Stop issuing and give the worker ID back."""
-        closed = Unavailable("the node is closed")
-        used_until_ms = self._supply.close(closed)
-        if self._supply.is_inherited or not self._tasks:
-            return
-        tasks, self._tasks = self._tasks, []
-        self._producer.fail_waiters(closed)
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        await self._keeper.release(used_until_ms)
-        if self._fallback:
-            await self._fallback.close()
+        used_until_ms = self._supply.close(Unavailable("the node is closed"))
+        if self._tasks and not self._supply.is_inherited:
+            self._closing = self._closing or asyncio.create_task(self._wind_down(used_until_ms))
+            await asyncio.shield(self._closing)
+
+    async def _wind_down(self, used_until_ms: int) -> None:
+        try:
+            self._producer.fail_waiters(self._producer.shortage())
+            self._producer.turned.ring()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+            await self._keeper.release(used_until_ms)
+            if self._fallback:
+                await self._fallback.close()
+        finally:
+            self._tasks, self._closing = [], None
 
     async def __aenter__(self) -> Self:
         await self.start()

@@ -64,6 +64,8 @@ class Producer:
         while supply.refill(ring.size) | self._serve_waiters():
             if not self.waiters:
                 break
+        while supply.clock.notices:
+            log.log(*supply.clock.notices.popleft())
         ring.call_when_below(self._low_level)
         if (
             supply.clock.wants_witness
@@ -114,7 +116,7 @@ class Producer:
             more = self._supply.ring.take_runs(count)
             runs += more
             count -= sum(map(len, more))
-            if filled == INLINE_SLOTS or self._supply.out_of_window or self._supply.clock.wants_witness:
+            if filled == INLINE_SLOTS or self._supply.out_of_window or self._supply.clock.notices:
                 self.wake()
             if not filled and not more:
                 break

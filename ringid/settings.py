@@ -152,7 +152,8 @@ class Settings:
             ("worker", "worker", self.worker),
             ("the end of worker_pool", "worker", self.worker_pool and self.worker_pool[-1]),
         ):
-            if isinstance(number, int) and not 0 <= number < (count := 2 ** self.layout.bits[field_name]):
+            count = 2 ** self.layout.bits[field_name]
+            if isinstance(number, int) and not 0 <= number < count:
                 raise ConfigError(f"{name} is {show(number)}: this layout allows 0 to {count - 1}")
         if isinstance(self.worker, int) and self.worker_pool and self.worker not in self.worker_pool:
             raise ConfigError(f"worker is {self.worker}: expected one that is in worker_pool")

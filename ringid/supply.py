@@ -19,7 +19,7 @@ from ringid.ring import HAS_GIL, LockedRing, Ring
 from ringid.settings import Settings
 from ringid.values import iso
 
-MAX_WINDOWS = 16
+MAX_WINDOWS = 64
 FORKED = "this node was inherited across a fork: open a new one in the child"
 
 
@@ -35,7 +35,7 @@ class Supply:
         self._age_ms = settings.max_age * 1000
         self._windows: list[Window] = []
         self._catch_up_ms = 0
-        self._next_tick = 0
+        self._next_tick = self._layout.tick_at(self.clock.now_ms())
         self._next_fill_ms = math.inf  # the time at which borrowing allows one more tick
         self._filled_offset_ms = self.clock.offset_ms
         self._closed: RingIdError | None = None
@@ -55,14 +55,17 @@ class Supply:
             # Only a node that a fence has put out of reach of its window may borrow beyond max_borrow.
             if window.start_ms > now_ms + self._borrow_ms:
                 self._catch_up_ms = window.catch_up_ms
-            window = replace(window, catch_up_ms=self._catch_up_ms)
+            if window.end_ms <= window.start_ms:
+                return
             windows = [
                 old
                 for old in self._windows
                 if old.end_ms + self._layout.tick_ms > now_ms
                 and (old.worker, old.start_ms) != (window.worker, window.start_ms)
             ]
-            self._windows = sorted([*windows[-MAX_WINDOWS:], window], key=lambda each: each.start_ms)
+            del windows[MAX_WINDOWS:]  # the earliest are needed first
+            windows.append(replace(window, catch_up_ms=self._catch_up_ms))
+            self._windows = sorted(windows, key=lambda each: each.start_ms)
 
     def observe_clock(self) -> None:
         with self._locked():
@@ -77,7 +80,7 @@ class Supply:
     def _follow_clock(self) -> None:
         if self.clock.offset_ms != self._filled_offset_ms or self.clock.refusal():
             self.ring.empty()
-            self._next_tick = self.ring.last_tick_used + 1
+            self._next_tick = max(self.ring.last_tick_used + 1, self._layout.tick_at(self.clock.now_ms()))
             self._filled_offset_ms = self.clock.offset_ms
 
     def refill(self, most: int) -> int:
@@ -87,12 +90,13 @@ class Supply:
                 return 0
             self.clock.observe()
             self._follow_clock()
+            self._next_fill_ms = math.inf
             return 0 if self.clock.refusal() else self._fill(min(most, self.ring.make_room()))
 
     def _fill(self, room: int) -> int:
         layout, now_ms, filled = self._layout, self.clock.now_ms(), 0
-        self._next_tick = max(self._next_tick, layout.tick_at(now_ms), layout.first_tick)
-        self.out_of_window, self._next_fill_ms = False, math.inf
+        self._next_tick = max(self._next_tick, layout.tick_at(now_ms - self._age_ms), layout.first_tick)
+        self.out_of_window = False
         for window in self._windows:
             first = max(self._next_tick, layout.tick_at(window.start_ms) + 1)
             for tick in range(first, min(layout.tick_at(window.end_ms), layout.last_tick) + 1):
@@ -101,7 +105,8 @@ class Supply:
                 tick_ms = layout.start_of(tick)
                 # After a fence the node runs at half speed ahead of the clock, until that has caught up.
                 allowed_ms = tick_ms - self._borrow_ms
-                allowed_ms = min(allowed_ms, 2 * allowed_ms - window.catch_up_ms)
+                lifted_ms = max(2 * allowed_ms - window.catch_up_ms, tick_ms - window.most_ahead_ms)
+                allowed_ms = min(allowed_ms, lifted_ms)
                 if allowed_ms > now_ms:
                     self._next_fill_ms = allowed_ms
                     return filled

@@ -82,8 +82,7 @@ def with_store(given: dict[str, Any]) -> dict[str, Any]:
             ) from None
         say(f"no url is set, so leases are in {path}, which keeps IDs unique on this one host only")
         return given | {"url": f"sqlite:///{path}"}
-    if not settings.names_servers:
-        open_store(settings)
+    open_store(settings)
     return given
 
 

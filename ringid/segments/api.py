@@ -44,11 +44,10 @@ class Segments:
         self._pid = os.getpid()
         forks.watch(self)
 
-    async def start(self) -> Self:
+    async def start(self) -> None:
         """Does no I/O, so the database may be down."""
         self._loop = self._loop or asyncio.get_running_loop()
         self._check_loop()
-        return self
 
     async def close(self) -> None:
         """Drop the IDs that are held. Calls that are waiting raise `Unavailable`."""
@@ -63,7 +62,8 @@ class Segments:
         await self._table.database.close()
 
     async def __aenter__(self) -> Self:
-        return await self.start()
+        await self.start()
+        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()

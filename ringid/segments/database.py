@@ -16,6 +16,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.forks import lock_against_forks
 from ringid.segments.engines import open_engine
 from ringid.segments.tasks import Tasks
 from ringid.urls import redact
@@ -36,13 +37,7 @@ _SQLITE_CONFIG = ("SQLITE_ERROR", "SQLITE_NOTADB", "SQLITE_CANTOPEN", "SQLITE_RE
 # A child forked in the middle of a SQLite transaction inherits SQLite's note that the file is locked, and
 # could never use that file again. So a fork waits for the transaction to end. Hooks run in reverse order of
 # registration, so the transaction can still use the locks of logging and concurrent.futures meanwhile.
-_sqlite_in_use = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_sqlite_in_use.acquire,
-        after_in_parent=_sqlite_in_use.release,
-        after_in_child=_sqlite_in_use.release,
-    )
+_sqlite_in_use = lock_against_forks()
 
 
 class MissingTable(Exception):

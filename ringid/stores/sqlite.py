@@ -7,12 +7,11 @@ across a fork repeats values.
 import asyncio
 import os
 import sqlite3
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ringid import urls
+from ringid import forks, urls
 from ringid.clock import ReadClock
 from ringid.errors import ConfigError, Unavailable
 from ringid.records import HEADER_FIELD, Reading, Write
@@ -26,11 +25,7 @@ _WORTH_RETRYING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR", "SQLITE_FULL"
 
 # SQLite tracks file locks in process memory. A child forked during an operation would see the file as
 # locked for ever, so a fork waits for the operation to end.
-_operation = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_operation.acquire, after_in_parent=_operation.release, after_in_child=_operation.release
-    )
+_operation = forks.lock_against_forks()
 
 
 class SqliteStore(Store):

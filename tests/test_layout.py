@@ -1,0 +1,175 @@
+import time
+from datetime import UTC, date, datetime, timedelta, timezone
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ringid import ConfigError, InvalidId, InvalidRequest, Layout
+from ringid.layout import PRESETS
+
+DEFAULT = Layout.parse("default")
+UID_README = "time=29,worker=21,sequence=13,epoch=1474300800000,tick=1s"
+
+
+@pytest.fixture(params=["UTC", "Asia/Kolkata", "America/Los_Angeles"])
+def any_zone(request, monkeypatch):
+    monkeypatch.setenv("TZ", request.param)
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+# The IDs are from Twitter's and Discord's API docs, unfurl's tests and UidGenerator's README.
+@pytest.mark.parametrize(
+    ("spec", "id", "moment", "datacenter", "worker", "sequence"),
+    [
+        ("twitter", 1050118621198921728, "2018-10-10 20:19:24.211", 10, 27, 0),
+        ("leaf", 1050118621198921728, "2018-10-10 20:19:24.211", None, 347, 0),
+        ("discord", 175928847299117063, "2016-04-30 11:18:25.796", 1, 0, 7),
+        ("sonyflake", 314948827708654619, "2020-08-12 17:35:29.980", None, 1051, 0),
+        (UID_README, 180363646902239241, "2017-01-19 04:15:46", None, 4, 9),
+    ],
+)
+def test_published_vectors(any_zone, spec, id, moment, datacenter, worker, sequence):
+    found = Layout.parse(spec).decode(id)
+    assert found.time == datetime.fromisoformat(moment + "Z")
+    assert (found.datacenter, found.worker, found.sequence, found.gene) == (
+        datacenter,
+        worker,
+        sequence,
+        None,
+    )
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_the_canonical_spec_reads_back(name):
+    assert Layout.parse(str(Layout.parse(name))) == Layout.parse(name)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        " DEFAULT ",
+        "'default'",
+        "Time=41, Worker=10, Sequence=12",
+        "time = 41,worker=10,sequence=12,epoch=1577836800000,tick=0.001,",
+        "epoch=2020-01-01T01:00:00+01:00, time=41,worker=10,sequence=12, tick=1 MS",
+    ],
+)
+def test_specs_as_people_type_them(any_zone, typed):
+    assert str(Layout.parse(typed)) == "time=41,worker=10,sequence=12,epoch=2020-01-01,tick=1ms"
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("twiter", "one of default"),
+        ("worker=10,time=41,sequence=12", "time first"),
+        ("time=41,worker=10", "sequence"),
+        ("time=41,gene=4,worker=6,sequence=12", "gene must be the last"),
+        ("time=43,worker=10,sequence=12", "65 bits"),
+        ("time=41,worker=0,sequence=12", "at least 1 bit"),
+        ("time=41,worker=ten,sequence=12", "whole number"),
+        ("time=41,worker=5,worker=5,sequence=12", "twice"),
+        ("time=41,node=10,sequence=12", "'node' is not one of"),
+        ("time=41,worker=10,sequence=12,tick=0.5ms", "whole milliseconds"),
+        ("time=41,worker=10,sequence=12,epoch=1577836800", "Unix milliseconds"),
+        ("time=41,worker=10,sequence=12,epoch=1960-01-01", "between 1970"),
+        (41, "text"),
+    ],
+)
+def test_a_wrong_spec_names_its_fault(spec, cause):
+    with pytest.raises(ConfigError, match=cause):
+        Layout.parse(spec)
+
+
+def test_where_layouts_end():
+    assert Layout.parse("js53").max_id == 2**53 - 1
+    assert Layout.parse("discord").max_id == DEFAULT.max_id == 2**63 - 1
+    with pytest.raises(ConfigError, match="ran out at 2024-11-20"):
+        Layout.parse("uidgenerator").check_issuable(1_800_000_000_000)
+    wide = Layout.parse("time=60,worker=1,sequence=2,tick=1s")
+    assert wide.decode(wide.max_id).time.year == 9999
+
+
+@pytest.mark.parametrize(
+    "bad", [-1, 2**63, "abc", "", None, True, "1_0", "١٢", 1.5, "1.05E+18", 10**5000], ids=type
+)
+def test_decode_refuses_what_is_no_id(bad):
+    with pytest.raises(InvalidId):
+        DEFAULT.decode(bad)
+
+
+def test_decode_refuses_an_id_of_a_wider_layout():
+    with pytest.raises(InvalidId, match="largest ID"):
+        Layout.parse("js53").decode(2**53)
+
+
+def test_the_first_hour_is_the_fallbacks():
+    assert DEFAULT.fallback_limit == 3_600_000 << 22
+    assert DEFAULT.decode(DEFAULT.fallback_limit - 1).fallback
+    assert not DEFAULT.decode(DEFAULT.fallback_limit).fallback
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "2020-01-02",
+        " 2020/01/02 ",
+        "20200102",
+        "2020-01-02 00:00",
+        "2020-01-02t00:00:00z",
+        "2020-01-02 00:00:00 UTC",
+        "2020-01-02 05:30 +05:30",
+        date(2020, 1, 2),
+        datetime(2020, 1, 2),  # noqa: DTZ001
+        datetime(2020, 1, 1, 19, tzinfo=timezone(timedelta(hours=-5))),
+    ],
+)
+def test_range_bounds_as_people_give_them(any_zone, start):
+    assert DEFAULT.id_range(start, "2020-01-03") == (86_400_000 << 22, 172_800_000 << 22)
+
+
+def test_range_bounds_fit_a_bigint():
+    assert DEFAULT.id_range("0001-01-01", "9999-12-31") == (0, 2**63 - 1)
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [("01/02/2024", "2025-01-01"), ("2024-02-02", "2024-02-01"), (5, 6), ("1710101012", "2030-01-01")],
+)
+def test_range_refuses_to_guess(start, end):
+    with pytest.raises(InvalidRequest):
+        DEFAULT.id_range(start, end)
+
+
+@st.composite
+def layouts(draw):
+    middle = draw(st.permutations(["worker", "sequence", *draw(st.sampled_from([[], ["datacenter"]]))]))
+    names = [*middle, *draw(st.sampled_from([[], ["gene"]]))]
+    fields = ",".join(f"{name}={draw(st.integers(1, 7))}" for name in names)
+    return Layout.parse(
+        f"time={draw(st.integers(24, 36))},{fields},tick={draw(st.sampled_from([1, 7, 1000]))}ms"
+    )
+
+
+@given(layouts(), st.data())
+def test_any_split_decodes_to_what_was_put_in(layout, data):
+    tick = data.draw(st.integers(0, layout.last_tick))
+    datacenter, worker, sequence = (
+        data.draw(st.integers(0, 2 ** layout.bits[name] - 1)) for name in ("datacenter", "worker", "sequence")
+    )
+    found = layout.decode(layout.ids_of(tick, datacenter, worker)[sequence])
+    assert (found.datacenter or 0, found.worker, found.sequence) == (datacenter, worker, sequence)
+    assert found.time == datetime(2020, 1, 1, tzinfo=UTC) + timedelta(milliseconds=tick * layout.tick_ms)
+
+
+@given(layouts(), st.integers(0, 2**26), st.integers(-2_000_000, 2_000_000), st.integers(0, 2_000_000))
+def test_a_range_holds_exactly_the_ids_whose_time_is_in_it(layout, id, from_us, length_us):
+    moment = layout.decode(id).time
+    start = moment + timedelta(microseconds=from_us)
+    end = start + timedelta(microseconds=length_us)
+    low, high = layout.id_range(start, end)
+    assert (low <= id < high) == (start <= moment < end)
