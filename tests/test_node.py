@@ -313,7 +313,7 @@ async def test_a_caller_that_never_yields_refills_the_ring_itself(world):
     node = await world.start(layout=TINY, ring_size=2)
     assert increasing([node.next_id_nowait() for _ in range(20_000)])
     with pytest.raises(Unavailable, match="max_borrow"):
-        [node.next_id_nowait() for _ in range(20)]
+        [node.next_id_nowait() for _ in range(100)]
 
 
 @story

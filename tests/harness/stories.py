@@ -4,6 +4,7 @@ import asyncio
 import functools
 import inspect
 import uuid
+from random import Random
 
 from ringid import Node, Unavailable, records
 from ringid.stores.memory import MemoryStore
@@ -44,12 +45,13 @@ class Line(MemoryStore):
 class World:
     def __init__(self):
         self.loop, self.url = asyncio.get_running_loop(), f"memory://{uuid.uuid4()}"
+        self.rng = Random(0)
         self.fields = Line(self, True).fields
 
     def node(self, skew_s=0, is_local=True, **settings):
         skew = [skew_s]
         clocks = {"wall_clock": lambda: self.loop.wall() + skew[0], "monotonic_clock": self.loop.time}
-        node = Node(store=Line(self, is_local), **clocks, **settings)
+        node = Node(store=Line(self, is_local), rng=Random(self.rng.random()), **clocks, **settings)
         node.skew = skew
         return node
 

@@ -1,0 +1,61 @@
+"""The services of docker-compose.yml as processes, on free loopback ports and in a temporary folder."""
+
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+
+import click
+import yaml
+
+from tests.harness.processes import ROOT, Process, clean_env, free_port, wait_until
+from tests.harness.servers import RINGID, RedisServer
+
+
+def read_services():
+    return yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+
+
+def start_node(name, service, folder, env, stack):
+    """Start it, wait for its health check, and return its TCP and HTTP addresses."""
+    tcp, http = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
+    places = {"0.0.0.0:7070": tcp, "0.0.0.0:8080": http}
+    command = [*RINGID, *(places.get(word, word) for word in service["command"])]
+    stack.enter_context(Process(command, f"{folder}/{name}.log", env=env))
+    check = [
+        sys.executable,
+        *(word.replace("127.0.0.1:8080", http) for word in service["healthcheck"]["test"][2:]),
+    ]
+    wait_until(lambda: subprocess.run(check, capture_output=True).returncode == 0, f"{name} to be ready", 60)
+    return tcp, http
+
+
+@click.command()
+@click.option(
+    "--quick", is_flag=True, help="Give init --assume-new, rather than wait a minute for its fence."
+)
+@click.option("--seconds", default=3600.0, show_default=True, help="Stop after this long, or at Ctrl-C.")
+@click.argument("command", nargs=-1)
+def main(quick, seconds, command):
+    """Run Redis, init and three nodes. With `-- COMMAND`, run that with RINGID_URL set to them, and stop."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    services = read_services()
+    with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        redis = stack.enter_context(RedisServer(folder, *services.pop("redis")["command"][1:]))
+        env = clean_env(RINGID_URL=redis.url)
+        subprocess.run(
+            [*RINGID, *services.pop("init")["command"], *["--assume-new"] * quick], env=env, check=True
+        )
+        nodes = [start_node(name, service, folder, env, stack) for name, service in services.items()]
+        url = "tcp://" + ",".join(tcp for tcp, _ in nodes)
+        pages = " ".join(f"http://{http}/" for _, http in nodes)
+        click.echo(f"store   {redis.url}\nnodes   {url}\nstatus  {pages}", err=True)
+        if command:
+            sys.exit(subprocess.run(command, env=clean_env(RINGID_URL=url), timeout=seconds).returncode)
+        time.sleep(seconds)
+
+
+if __name__ == "__main__":
+    main()
