@@ -170,7 +170,8 @@ class Connection(HttpToolsProtocol):
         return self._idle_since_s + limits.idle_timeout_s
 
     def send_400_response(self, msg: str) -> None:
-        self._refuse(400, InvalidRequest("the request is not valid HTTP/1.1"))
+        reason = "the request is not valid HTTP: in a URL, percent-encode spaces and all that is not ASCII"
+        self._refuse(400, InvalidRequest(reason))
 
     def _refuse_as_too_large(self, status: int) -> None:
         self._refuse(status, InvalidRequest(f"the request is too large: at most {MAX_REQUEST_BYTES:,} bytes"))
