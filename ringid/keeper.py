@@ -54,6 +54,7 @@ class Keeper:
         self._alarm = Alarm()
         self._earliest_mono = self._due_mono = self._monotonic()
         self._awaited_checkpoint_ms: int | None = None
+        self._excused_rounds = 4 * MAX_RACES
         self._may_hold = self._holds = False
 
     async def run(self) -> None:
@@ -124,13 +125,16 @@ class Keeper:
                 self._await_holder(step, view)
                 raise Unavailable(str(step))
             self._may_hold |= isinstance(step, lease.Grant)
-            if not await self._ledger.write(step.write):
-                continue
+            is_written = await self._ledger.write(step.write)
             if isinstance(step, lease.Grant):
-                self._accept(step.window, view)
-                return
-            if step.fenced_because:
+                if is_written:
+                    self._accept(step.window, view)
+                    return
+            elif is_written and step.fenced_because:
                 log.info("wrote a fence, because %s", step.fenced_because)
+            if self._excused_rounds:  # when a fleet starts together, lost races are no fault of the store
+                self._excused_rounds -= 1
+                self.expected_by_mono = max(self.expected_by_mono, self._monotonic())
         raise Unavailable(f"other nodes changed the namespace first, {MAX_RACES} times in a row")
 
     async def _look_for_own_record(self) -> lease.View:

@@ -108,6 +108,16 @@ async def test_a_claim_whose_reply_was_lost_takes_no_second_worker_id(world):
 
 
 @story
+async def test_races_lost_to_a_starting_fleet_do_not_count_against_timeout(world):
+    nodes = [world.node(worker="hash") for _ in range(30)]
+    for node in nodes:
+        node.store.delay_s = 0.4
+    await asyncio.gather(*(node.start() for node in nodes))
+    assert world.loop.time() > 20
+    assert len({node.status()["worker"] for node in nodes}) == 30
+
+
+@story
 async def test_renewals_are_3_s_apart_and_read_one_record_at_any_rate(world):
     node, _ = await world.start(layout=TINY), await world.start(layout=TINY)
     node.store.writes.clear()
