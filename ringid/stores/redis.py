@@ -52,6 +52,13 @@ redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
 return 0
 """
 )
+# Redis checks the ACL, its role, its memory and its disk before HSET notices the field without a value.
+_REHEARSE = """
+redis.call('HMGET', KEYS[1], 'header')
+redis.call('HGET', KEYS[1], 'header')
+local refusal = redis.pcall('HSET', KEYS[1], 'field', 'value', 'field without a value')
+if not string.find(refusal.err, 'number of arg') then return refusal end
+"""
 
 
 class RedisStore(Store):
@@ -92,6 +99,13 @@ class RedisStore(Store):
             )
         return outcome
 
+    async def rehearse_write(self) -> None:
+        """Raise what a renewal would raise, but change nothing."""
+        async with self.connection() as redis:
+            await redis.eval(_REHEARSE, 1, self.key)
+            if self._replicas:
+                await redis.wait(0, 1)
+
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Any]:
         """A client of the primary. redis-py's errors leave as ringid's."""
@@ -115,18 +129,18 @@ class RedisStore(Store):
                 "add +info to the user's ACL, or set durable=true if this Redis never loses a write",
             ),
             ("DB index", "the database number is out of range"),
+            ("SELECT is not allowed", "a cluster has only database 0: use redis+cluster://"),
             ("cluster support disabled", "this is no cluster: use redis://"),
             ("unknown command", "a command that ringid needs is unknown here: check the scheme and the port"),
+            ("not valid for", "its certificate is for another host: use that name, or ssl_check_hostname=no"),
             ("CERTIFICATE_VERIFY_FAILED", "its certificate is not trusted: check the option ssl_ca_certs"),
         ):
             if sign in text:
                 return ConfigError(f"{self.name}: {meaning}")
         if isinstance(error, exceptions.MovedError) and not self._primary.mode:
             return ConfigError(f"{self.name} is part of a cluster: use redis+cluster://")
-        if (
-            isinstance(error, exceptions.NoPermissionError)
-            or "can't run this command" in text
-            or "ACL" in text
+        if isinstance(error, exceptions.NoPermissionError) or (
+            isinstance(error, exceptions.ResponseError) and ("executing the script" in text or "ACL" in text)
         ):
             return ConfigError(f"{self.name}: the user's ACL forbids what ringid needs: {text}")
         return Unavailable(f"{self.name} is unavailable: {text}")
