@@ -1,0 +1,170 @@
+"""Redis as it is deployed: with a password and TLS, under Sentinel, and as a Cluster. All on loopback."""
+
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import trustme
+from redis import RedisError
+
+from tests.harness.processes import free_port, wait_until
+from tests.harness.servers import RedisServer
+
+PASSWORD = "hunter2/@:?#x"
+SENTINEL_PASSWORD = "hunter3&+="
+SERVICE = "ids"
+SLOTS = 16_384
+
+
+class Certificates:
+    """A CA, and one certificate for 127.0.0.1 that servers and clients both present."""
+
+    def __init__(self, folder):
+        self.ca, self.cert, self.key = (Path(folder) / f"{name}.pem" for name in ("ca", "cert", "key"))
+        authority = trustme.CA()
+        issued = authority.issue_cert("127.0.0.1")
+        authority.cert_pem.write_to_path(self.ca)
+        issued.cert_chain_pems[0].write_to_path(self.cert)
+        issued.private_key_pem.write_to_path(self.key)
+        self.options = {"ssl_ca_certs": self.ca, "ssl_certfile": self.cert, "ssl_keyfile": self.key}
+        self.query = "&".join(f"{name}={quote(str(path))}" for name, path in self.options.items())
+
+
+class SecuredRedis(RedisServer):
+    """It wants a password and, given `tls`, speaks only TLS and wants a client certificate too."""
+
+    password = PASSWORD
+
+    def __init__(self, folder, tls, *options):
+        port, self.tls = free_port(), tls
+        if tls:
+            options += ("--port", 0, "--tls-port", port, "--tls-replication", "yes")
+            options += ("--tls-ca-cert-file", tls.ca, "--tls-cert-file", tls.cert, "--tls-key-file", tls.key)
+        super().__init__(folder, "--requirepass", self.password, *options, port=port)
+        self.url = url_of("", [port], tls)
+
+    def client(self, **options):
+        tls = {"ssl": True, **self.tls.options} if self.tls else {}
+        return super().client(password=self.password, protocol=2, **tls, **options)
+
+    def replication(self):
+        return self.call("INFO", "replication")
+
+
+class Sentinel(SecuredRedis):
+    password = SENTINEL_PASSWORD
+
+    def __init__(self, folder, tls, primary, quorum):
+        super().__init__(folder, tls)
+        config = self.folder / "sentinel.conf"
+        config.write_text(
+            f"sentinel monitor {SERVICE} 127.0.0.1 {primary.port} {quorum}\n"
+            f'sentinel auth-pass {SERVICE} "{PASSWORD}"\n'
+            f"sentinel down-after-milliseconds {SERVICE} 1500\n"
+            f"sentinel failover-timeout {SERVICE} 3000\n"
+        )
+        save = self.command.index("--save")
+        del self.command[save : save + 2]
+        self.command[1:1] = [str(config), "--sentinel"]
+
+    def knows_a_sound_replica(self):
+        replicas = self.call("SENTINEL", "REPLICAS", SERVICE)
+        return any("slave" in fields and "ok" in fields for fields in replicas)
+
+
+def url_of(mode, ports, tls):
+    hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+    url = f"redis{'s' if tls else ''}{mode}://:{quote(PASSWORD, safe='')}@{hosts}"
+    query = [tls.query] if tls else []
+    if mode == "+sentinel":
+        url += f"/{SERVICE}/2"
+        query.append(f"sentinel_password={quote(SENTINEL_PASSWORD)}")
+    return f"{url}?{'&'.join(query)}" if query else url
+
+
+class Topology(ExitStack):
+    """`primary` holds the default namespace, `replica` follows it, and `guides` are the URL's hosts."""
+
+    def __init__(self, folder, tls=None):
+        super().__init__()
+        self._folder, self._tls = folder, tls
+
+    def __enter__(self):
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._build()
+            on_failure.pop_all()
+        return self
+
+    def _start(self, *options):
+        options += ("--masterauth", PASSWORD, "--repl-diskless-sync-delay", 0)
+        return self.enter_context(SecuredRedis(self._folder, self._tls, *options))
+
+    def await_replica(self):
+        """Redis streams writes to a replica only once that has acknowledged its first copy."""
+
+        def confirms():
+            with self.primary.client(single_connection_client=True) as client:
+                client.set("{ringid:default}probe", 1)
+                client.delete("{ringid:default}probe")
+                return client.wait(1, 200)
+
+        wait_until(confirms, "the replica")
+
+    def cut_off_replica(self):
+        """It stays up, and can be promoted, but gets no more writes."""
+        self.replica.call("CONFIG", "SET", "masterauth", "wrong")
+        self.primary.call("CLIENT", "KILL", "TYPE", "replica")
+
+    def await_promotion(self):
+        def is_promoted():
+            with suppress(RedisError):  # Sentinel drops the clients of the server that it promotes
+                return self.replica.replication()["role"] == "master"
+
+        wait_until(is_promoted, "the failover", 90)
+
+
+class WithSentinel(Topology):
+    def __init__(self, folder, tls=None, sentinels=3):
+        super().__init__(folder, tls)
+        self._count = sentinels
+
+    def _build(self):
+        self.primary = self._start()
+        self.replica = self._start("--replicaof", "127.0.0.1", self.primary.port)
+        self.await_replica()
+        self.guides = [
+            self.enter_context(Sentinel(self._folder, self._tls, self.primary, self._count // 2 + 1))
+            for _ in range(self._count)
+        ]
+        wait_until(lambda: all(guide.knows_a_sound_replica() for guide in self.guides), "the Sentinels")
+        self.url = url_of("+sentinel", [guide.port for guide in self.guides], self._tls)
+
+
+class WithCluster(Topology):
+    """Three primaries, since a failover needs the votes of most of them."""
+
+    def _build(self):
+        options = ["--cluster-enabled", "yes", "--cluster-node-timeout", 1500]
+        options += ["--cluster-replica-validity-factor", 0, *(["--tls-cluster", "yes"] if self._tls else [])]
+        buses = [free_port() for _ in range(4)]
+        servers = [self._start(*options, "--cluster-port", bus) for bus in buses]
+        *self.guides, self.replica = servers
+        for index, server in enumerate(self.guides):
+            server.call("CLUSTER", "ADDSLOTSRANGE", SLOTS * index // 3, SLOTS * (index + 1) // 3 - 1)
+            server.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+        for index, server in enumerate(servers):
+            for other, bus in zip(servers[:index], buses, strict=False):
+                server.call("CLUSTER", "MEET", "127.0.0.1", other.port, bus)
+        self.primary = self.guides[self.replica.call("CLUSTER", "KEYSLOT", "ringid:default") * 3 // SLOTS]
+        wait_until(self._replicate, "the replica to meet its primary")
+        wait_until(lambda: all(map(self._is_settled, servers)), "the cluster")
+        self.await_replica()
+        self.url = url_of("+cluster", [guide.port for guide in self.guides], self._tls)
+
+    def _replicate(self):
+        with suppress(RedisError):
+            return self.replica.call("CLUSTER", "REPLICATE", self.primary.call("CLUSTER", "MYID"))
+
+    def _is_settled(self, server):
+        return "slave" in server.call("CLUSTER", "NODES") and "state:ok" in server.call("CLUSTER", "INFO")
