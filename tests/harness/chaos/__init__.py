@@ -1,0 +1,1 @@
+"""Real nodes, clients and Redis under random faults. docs/chaos.md gives the method."""
