@@ -60,39 +60,39 @@ class Node:
         self._keeper = Keeper(self.settings, self.store, self._supply, self._rng, earlier)
         self._producer = Producer(self.settings, self._supply, self._keeper)
         self._ring = self._supply.ring
+        self._slot = self._ring.slot
 
-    # Taking IDs. Each call repeats the common case in its own frame: a second frame costs a third more.
+    # Taking IDs. Each call repeats the common case in its own frame, since a second frame costs a third more,
+    # and from the node's own copy of the ring's cursor, which is harmless when it is out of date.
 
     def next_id_nowait(self, gene: int | None = None) -> int:
         """One ID, from any thread. Raises `Unavailable` rather than wait for the clock or the store."""
-        slot, now = self._ring.slot, self._monotonic
-        if gene is None and now() < slot.stale_at_mono:
+        slot = self._slot
+        if gene is None and real_monotonic() < slot.stale_at_mono:
             for id in slot.ids:
                 return id
-        found = self._ring.take(None if gene is None else self.layout.gene_of(gene))
-        return self._refill_and_take(gene) if found is None else found
+        return self._take(gene) or self._refill_and_take(gene)
 
     async def next_id(self, gene: int | None = None) -> int:
         """One ID. With `gene`, its low bits equal that key's."""
-        slot, now = self._ring.slot, self._monotonic
-        if gene is None and now() < slot.stale_at_mono:
+        slot = self._slot
+        if gene is None and real_monotonic() < slot.stale_at_mono:
             for id in slot.ids:
                 return id
-        if not self._keeper.is_due():
-            found = self._ring.take(None if gene is None else self.layout.gene_of(gene))
-            if found is not None:
-                return found
-        return (await self.next_runs(1, gene))[0][0]
+        return (not self._keeper.is_due() and self._take(gene)) or (await self.next_runs(1, gene))[0][0]
 
     async def next_ids(self, count: int, gene: int | None = None) -> list[int]:
         """`count` increasing IDs, at most 10,000,000."""
-        slot, now = self._ring.slot, self._monotonic
-        if gene is None and type(count) is int and 0 < count <= MAX_BATCH and now() < slot.stale_at_mono:
-            ids = list(islice(slot.ids, count))
+        slot, ids = self._slot, []
+        if gene is None and type(count) is int and 0 < count <= MAX_BATCH:
+            if real_monotonic() < slot.stale_at_mono:
+                ids = list(islice(slot.ids, count))
             if len(ids) == count:
                 return ids
-            return runs.flatten(await self.next_runs(count - len(ids)), ids)
-        return runs.flatten(await self.next_runs(count, gene))
+            count -= len(ids)
+        ids = runs.flatten(await self.next_runs(count, gene), ids)
+        self._slot = self._ring.slot
+        return ids
 
     async def next_runs(self, count: int, gene: int | None = None) -> list[range]:
         """The same as `next_ids`, as ranges, which cost almost nothing per ID."""
@@ -108,6 +108,12 @@ class Node:
         check_count(count)
         gene = None if gene is None else self.layout.gene_of(gene)
         return [] if self._producer.waiters else self._add_genes(self._producer.take_now(count), gene)
+
+    def _take(self, key: int | None) -> int | None:
+        """An ID from the ring, where none is 0, or None if it needs a refill."""
+        id = self._ring.take(None if key is None else self.layout.gene_of(key))
+        self._slot = self._ring.slot
+        return id
 
     def _refill_and_take(self, key: int | None) -> int:
         gene = None if key is None else self.layout.gene_of(key)

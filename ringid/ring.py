@@ -23,7 +23,7 @@ from operator import length_hint
 from random import Random
 from typing import Any
 
-from ringid.clock import ReadClock
+from ringid.clock import ReadClock, real_monotonic
 from ringid.layout import Layout
 
 MAX_SKIP_BITS = 8
@@ -32,7 +32,11 @@ _NOTHING: Iterator[int] = iter(())
 
 
 class Slot:
-    """`ids` is for callers that inline the take; `left` is the iterator beneath it, without genes."""
+    """`left` iterates over what is left of `run`.
+
+    `ids` is the same with genes added, for callers that inline the take. They use no lock and read the real
+    clock, so it is empty without the GIL and under an injected clock.
+    """
 
     __slots__ = ("ids", "index", "left", "run", "skip", "stale_at_mono", "tick")
 
@@ -156,7 +160,9 @@ class Ring(Cursor):
         if self._head - self._tail >= self.size:
             raise RuntimeError("a push would overwrite a live slot")
         slot = Slot(self._head, tick, run, stale_at_mono, self._random_bits(self._skip_bits))
-        if self._gene_bits:
+        if self._monotonic is not real_monotonic:
+            slot.ids = _NOTHING
+        elif self._gene_bits:
             slot.ids = map(operator.or_, slot.ids, map(self._random_bits, repeat(self._gene_bits)))
         self._slots[self._head % self.size] = slot
         self._head += 1

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from ringid import ConfigError, InvalidRequest, Node, Unavailable, admin
-from tests.harness.checks import increasing
+from tests.harness.checks import increasing, unix_ms
 
 
 async def test_four_threads_take_100_000_ids_each(redis_url):
@@ -17,6 +18,24 @@ async def test_four_threads_take_100_000_ids_each(redis_url):
             taken = list(threads.map(lambda _: [node.next_id_nowait() for _ in range(100_000)], range(4)))
     assert len({id for ids in taken for id in ids}) == 400_000
     assert all(map(increasing, taken))
+
+
+async def test_inlined_takes_on_the_real_clock_are_fresh_and_in_order():
+    async with Node(f"memory://{uuid.uuid4()}") as node:
+
+        async def nowait():
+            return node.next_id_nowait()
+
+        async def batch():
+            return (await node.next_ids(3))[0]
+
+        ids = []
+        for take in (nowait, node.next_id, batch) * 2:
+            time.sleep(0.03)  # blocks the loop, so only the take can notice
+            called_ms = time.time() * 1000
+            ids += [await take(), await take()]
+            assert unix_ms(node.layout, ids[-2]) >= called_ms - 13
+    assert increasing(ids)
 
 
 async def test_waiting_from_another_loop_is_an_error_and_not_a_hang():

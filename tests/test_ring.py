@@ -293,8 +293,8 @@ def test_threads_race_with_refills_jumps_and_deadlines(rapid_switching, monkeypa
     def consume(ids, rng):
         while len(ids) < 10_000:
             slot, how = rig.ring.slot, rng.random()
-            if how < 0.5 and rig.clock.monotonic() < slot.stale_at_mono:
-                ids += itertools.islice(slot.ids, 1)
+            if how < 0.5 and ring_module.HAS_GIL and rig.clock.monotonic() < slot.stale_at_mono:
+                ids += itertools.islice(slot.left, 1)  # as an inlined take does
             elif how < 0.8 and (id := rig.ring.take()):
                 ids.append(id)
             else:
