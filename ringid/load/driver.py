@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from time import perf_counter_ns, process_time
-from typing import cast
 
 import numpy as np
 
@@ -91,7 +90,7 @@ class Driver:
                 caller.last_id = reply
                 self._spill.add(reply)
             elif isinstance(reply[0], range):
-                self._note_runs(caller, cast("list[range]", reply))
+                self._note_runs(caller, reply)
             else:
                 ids = np.array([caller.last_id, *reply], np.int64)
                 for at in np.flatnonzero(ids[1:] <= ids[:-1]):
@@ -132,7 +131,11 @@ class Driver:
         began_ns, began_cpu = perf_counter_ns(), process_time()
         self._first_ns = began_ns + int(self._interval_ns * self._process / self._plan.processes)
         self._next_ns, self._end_ns = self._first_ns, began_ns + int(self._plan.duration_s * SECOND_NS)
-        self._pace()
+        if self._interval_ns:
+            self._pace()
+        else:
+            for _ in range(len(self.idle)):  # every one, even if that outlasts a short run
+                self.idle.popleft().send(now_ns := perf_counter_ns(), now_ns)
         while not self.fatal and (left_ns := self._end_ns - perf_counter_ns()) > 0:
             await asyncio.sleep(min(0.1, left_ns / SECOND_NS))
         while not self.fatal and any(caller.due_ns for caller in self.callers):
@@ -150,6 +153,6 @@ class Driver:
         while self.idle and (due_ns := self.claim(now_ns := perf_counter_ns())):
             self.idle.popleft().send(due_ns, now_ns)
         now_ns = perf_counter_ns()
-        if self._interval_ns and now_ns < self._end_ns:
+        if now_ns < self._end_ns:
             wait_ns = self._next_ns - now_ns - SPIN_NS
             asyncio.get_running_loop().call_later(max(0, wait_ns / SECOND_NS), self._pace)

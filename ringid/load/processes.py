@@ -10,10 +10,9 @@ import multiprocessing
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +38,7 @@ def run_load(plan: Plan, run: Run, progress: Progress = lambda *_: None) -> Repo
     try:
         with tempfile.TemporaryDirectory(prefix="ringid-load-") as folder:
             paths = [Path(folder, str(number)) for number in range(plan.processes)]
-            with ExitStack() as stack:
-                pipes = [_start(stack, plan, number, path, run) for number, path in enumerate(paths)]
+            with _drivers(plan, paths, run) as pipes:
                 tallies = _follow(pipes, progress)
             return summarize(plan, tallies, find_duplicates(paths))
     except BadReply as error:
@@ -49,20 +47,19 @@ def run_load(plan: Plan, run: Run, progress: Progress = lambda *_: None) -> Repo
         raise RingIdError(f"the run failed: {error}; its IDs were going to {tempfile.gettempdir()}") from None
 
 
-def _start(stack: ExitStack, plan: Plan, number: int, path: Path, run: Run) -> Connection:
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_main, args=(plan, number, path, run, theirs))
-    with theirs:
-        process.start()
-    stack.callback(_end, process, ours)
-    return ours
-
-
-def _end(process: BaseProcess, pipe: Connection) -> None:
-    pipe.close()
-    process.join(EXIT_WAIT_S)
-    process.kill()
+@contextmanager
+def _drivers(plan: Plan, paths: list[Path], run: Run) -> Iterator[list[Connection]]:
+    context, pipes = multiprocessing.get_context("spawn"), []
+    with ExitStack() as ending, ExitStack() as hanging_up:
+        for number, path in enumerate(paths):
+            ours, theirs = context.Pipe()
+            pipes.append(hanging_up.enter_context(ours))
+            process = context.Process(target=_main, args=(plan, number, path, run, theirs))
+            with theirs:
+                process.start()
+            ending.callback(process.kill)
+            ending.callback(process.join, EXIT_WAIT_S)
+        yield pipes
 
 
 def _follow(pipes: list[Connection], progress: Progress) -> list[Tally]:

@@ -27,7 +27,7 @@ class Spill:
             self._flush()
 
     def add_run(self, run: range) -> None:
-        if run.step != 1:
+        if run.step != 1 and len(run) > 1:
             self.add_many(run[0] + run.step * np.arange(len(run), dtype=np.int64))
             return
         self._runs.extend((run[0], run[-1]))
