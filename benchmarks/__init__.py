@@ -1,0 +1,1 @@
+"""Measurements that scripts/benchmark and scripts/index-study run."""

@@ -1,0 +1,86 @@
+"""Measures ringid beside its peers. A full run writes the table and the charts of docs/benchmarks.md."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import calls, charts, clients, page, servers, startup, sustained
+from benchmarks.bench import Bench
+from benchmarks.rows import results
+from tests.harness.servers import RedisServer, init
+
+PAGE = page.DOCS / "benchmarks.md"
+PACKAGES = (
+    "ringid",
+    "uvloop",
+    "redis",
+    "hiredis",
+    "snowflake-id",
+    "snowflakekit",
+    "sonyflake-turbo",
+    "uuid-utils",
+)
+MEASUREMENTS = {
+    "single": calls.single,
+    "await": calls.awaited,
+    "batch": calls.batches,
+    "lone": calls.lone,
+    "sustained": sustained.default_layout,
+    "wide": sustained.wide_layout,
+    "client": clients.round_trips,
+    "prefetch": clients.prefetch,
+    "runs": sustained.over_tcp,
+    "server": servers.requests,
+    "connections": servers.connections,
+    "http": servers.http,
+    "idle": servers.idle,
+    "startup": startup.startup,
+}
+CHARTS = {"in-process": ("single", "await", "batch", "lone"), "over-tcp": ("client", "server")}
+
+
+def read_names(text):
+    names = text.lower().replace(",", " ").split()
+    if not names or set(names) - MEASUREMENTS.keys():
+        raise argparse.ArgumentTypeError(f"{text!r}: expected some of {', '.join(MEASUREMENTS)}")
+    return list(dict.fromkeys(names))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    some = f"write nothing, and run some of {', '.join(MEASUREMENTS)}"
+    parser.add_argument("--only", type=read_names, metavar="NAME,...", help=some)
+    parser.add_argument("--quick", action="store_true", help="write nothing, and run fewer, shorter rounds")
+    parser.add_argument("--no-write", action="store_true", help="only print the table")
+    options = parser.parse_args()
+    writes = not (options.only or options.quick or options.no_write)
+    if writes:
+        page.around_results(PAGE)  # fail now, not after the run
+    for name in [name for name in os.environ if name.startswith("RINGID_")]:
+        del os.environ[name]
+
+    found = {}
+    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as redis:
+        init(redis.url)
+        machine = page.machine(PACKAGES, f"redis-server {redis.call('INFO')['redis_version']}")
+        for name in options.only or MEASUREMENTS:
+            began = time.monotonic()
+            found[name] = MEASUREMENTS[name](Bench(Path(folder), redis, options.quick))
+            print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+            for row in found[name]:
+                print("  " + "; ".join(filter(None, row.cells())), file=sys.stderr)
+
+    parts = [results([row for rows in found.values() for row in rows]), machine]
+    print("\n\n".join(parts))
+    if writes:
+        for chart, names in CHARTS.items():
+            charts.draw([row for name in names for row in found[name]], page.DOCS / f"img/{chart}.svg")
+            parts.append(f"![ringid beside its peers, {chart.replace('-', ' ')}](img/{chart}.svg)")
+        page.write_results(PAGE, "\n\n".join(parts))
+
+
+if __name__ == "__main__":
+    main()

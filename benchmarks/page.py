@@ -1,0 +1,40 @@
+"""Puts results into a page of the docs, with the machine that they came from."""
+
+import platform
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+DOCS = Path(__file__).parents[1] / "docs"
+BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
+
+
+def around_results(path):
+    """The page up to its results, and from their end."""
+    before, begin, rest = path.read_text("utf-8").partition(BEGIN)
+    _, end, after = rest.partition(END)
+    if not end:
+        raise SystemExit(f"{path} has no place for results: expected {BEGIN} and then {END}")
+    return before + begin, end + after
+
+
+def write_results(path, text):
+    before, after = around_results(path)
+    path.write_text(f"{before}\n{text}\n{after}", "utf-8")
+
+
+def machine(packages, *programs):
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, TypeError):
+        processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+    versions = [f"{platform.python_implementation()} {platform.python_version()}", *programs]
+    versions += [f"{name} {version(name)}" for name in packages]
+    return (
+        f"Measured on {datetime.now(UTC):%Y-%m-%d}: {processor}, {psutil.cpu_count()} logical cores, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()} on {platform.machine()}.\n"
+        f"Versions: {', '.join(versions)}."
+    )

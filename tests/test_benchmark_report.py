@@ -1,0 +1,43 @@
+"""The parts of the benchmark that need no peer."""
+
+import pytest
+
+from benchmarks import page
+from benchmarks.rows import Row, alternate, results
+
+
+def test_rows_are_judged_by_their_medians_and_misses_stay_in():
+    rows = [
+        Row("calls", "IDs/s", [1e6, 6e6, 7e6], "peer", [2e6], at_least=3),
+        Row("cost", "µs", [4.5], "peer", [2], at_most=2),
+        Row("errors", "errors", [1], at_most=0),
+        Row("context", "ms", [1234]),
+    ]
+    assert results(rows).splitlines()[2:] == [
+        "| calls | 6M IDs/s ±50% | peer: 2M IDs/s | 3 | at least 3 | met |",
+        "| cost | 4.5 µs | peer: 2 µs | 2.25 | at most 2 | **missed** |",
+        "| errors | 1 errors |  |  | at most 0 errors | **missed** |",
+        "| context | 1,234 ms |  |  |  |  |",
+        "",
+        "Targets met: 1 of 3.",
+    ]
+
+
+def test_no_contender_always_goes_first():
+    turns = iter(range(6))
+    assert alternate(dict.fromkeys("ab", turns.__next__), 3) == {"a": [0, 3, 4], "b": [1, 2, 5]}
+
+
+@pytest.mark.parametrize("name", ["benchmarks.md", "index-study.md"])
+def test_results_replace_the_last_ones_and_leave_the_prose(tmp_path, name):
+    before, after = page.around_results(page.DOCS / name)
+    (copy := tmp_path / name).write_text(f"{before}old{after}", "utf-8")
+    page.write_results(copy, "new")
+    assert copy.read_text("utf-8") == f"{before}\nnew\n{after}"
+
+
+def test_a_page_without_markers_is_left_alone(tmp_path):
+    (path := tmp_path / "page.md").write_text(page.BEGIN)
+    with pytest.raises(SystemExit, match="no place for results"):
+        page.write_results(path, "new")
+    assert path.read_text() == page.BEGIN
