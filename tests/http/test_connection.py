@@ -158,9 +158,11 @@ def test_a_peer_that_never_reads_is_no_longer_served_and_holds_little(start):
     wait_until(lambda: crowd.held_bytes == 0)
 
 
-def test_a_peer_that_never_reads_is_dropped(start):
-    site = start(limits=Limits(request_timeout_s=0.3))
-    with site.connect() as wire:
+@pytest.mark.parametrize("is_encrypted", [False, True])
+def test_a_peer_that_never_reads_is_dropped(start, tls, is_encrypted):
+    context, connect = tls
+    site = start(limits=Limits(request_timeout_s=1), tls=context if is_encrypted else None)
+    with connect(site) if is_encrypted else site.connect() as wire:
         wire.send(BIG * 50)
         wait_until(lambda: site.service.node.status()["issued"] and not site.server.crowd.connections)
 
@@ -188,13 +190,20 @@ def test_peers_that_vanish_leave_nothing_behind(site):
     assert server.crowd.held_bytes == 0
 
 
-def test_tls_covers_every_route(start):
+@pytest.fixture
+def tls():
+    """The server's context, and a way to connect to it."""
     authority, ours = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     theirs = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     authority.issue_cert("127.0.0.1").configure_cert(ours)
     authority.configure_trust(theirs)
-    site = start(tls=ours)
-    with Wire(theirs.wrap_socket(site.connect().socket, server_hostname="127.0.0.1")) as wire:
+    return ours, lambda site: Wire(theirs.wrap_socket(site.connect().socket, server_hostname="127.0.0.1"))
+
+
+def test_tls_serves_the_same_and_plain_text_gets_nothing(start, tls):
+    context, connect = tls
+    site = start(tls=context)
+    with connect(site) as wire:
         wire.send(BIG * 3 + get("/healthz"))
         assert [len(json.loads(wire.reply()[2])["ids"]) for _ in range(3)] == [100_000] * 3
         assert wire.reply()[0] == 200

@@ -1,5 +1,6 @@
 """Replies. None may be cached: a cache that repeats a reply repeats its IDs."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Mapping
 from itertools import chain, islice
@@ -45,6 +46,7 @@ def ids_reply(runs: list[range], kind: str, before: str, between: str, after: st
         while piece := between.join(islice(ids, IDS_PER_PIECE)):
             yield lead + piece
             lead = between
+            await asyncio.sleep(0)  # other callers, and the lease, get a turn
         yield after
 
     # With a length, since a proxy that speaks HTTP/1.0 cannot take chunks.
