@@ -102,6 +102,10 @@ class VirtualLoop(asyncio.AbstractEventLoop):
             for handle in held:
                 self.timeline.schedule(self.timeline.now, handle)
 
+    @property
+    def is_paused(self):
+        return self._pauses > 0
+
     def time_awake(self):
         """The clock, less all pauses."""
         return (self._paused_at if self._pauses else self.time()) - self._paused_s

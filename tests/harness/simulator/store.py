@@ -1,0 +1,185 @@
+"""A store that can lose writes, and each node's unreliable link to it."""
+
+import json
+from dataclasses import dataclass
+
+from ringid import records
+from ringid.errors import Unavailable
+from ringid.records import HEADER_FIELD, Header, Reading
+from ringid.stores.base import Outcome, Store, judge
+from tests.harness.simulator.clocks import WallClock
+from tests.harness.simulator.trace import at
+
+ASSUMED_FALL_MS = 1000
+MAX_EXTRA_DELAY_S = 6  # beyond the lease: enough to outlast a fence and its margin
+
+
+class Server:
+    """The state of one Redis."""
+
+    def __init__(self, plan, timeline):
+        self.clock = WallClock(timeline)
+        self.fields = {}
+        self.outages = 0
+        self.longest_lease_ms = 0  # ever recorded
+        self.has_lost_writes = False  # and no fence has been written since
+        self._history = [{}]
+        self._restarts = 0
+        self._durable = plan.durable
+        if plan.is_prepared:
+            header = Header(str(plan.layout), round(plan.lease_s * 1000), 0, self.incarnation, None)
+            self.set(HEADER_FIELD, records.encode(header))
+
+    @property
+    def incarnation(self):
+        return "" if self._durable else f"run {self._restarts}"
+
+    @property
+    def now_ms(self):
+        return int(self.clock.read() * 1000)
+
+    def set(self, field, value):
+        self.fields = self.fields | {field: value}
+        self._history.append(self.fields)
+        if field == HEADER_FIELD:
+            self.longest_lease_ms = max(self.longest_lease_ms, json.loads(value)["lease_ms"])
+            self.has_lost_writes = False
+
+    def flush(self):
+        self.fields, self.has_lost_writes = {}, True
+
+    def restart(self, writes_lost=0):
+        self._restarts += 1
+        if writes_lost:
+            self.fields = self._history[max(0, len(self._history) - 1 - writes_lost)]
+            self.has_lost_writes = True
+
+
+@dataclass
+class Weather:
+    """What one host's network does to messages."""
+
+    requests_cut: int = 0  # partitions may overlap, so these count them
+    replies_cut: int = 0
+    trouble: float = 0.0  # the chance of each of loss, delay and repetition
+
+
+class Link(Store):
+    name = "the simulated store"
+
+    def __init__(self, world, process, rng):
+        self._world, self._process = world, process
+        self._server, self._rng = world.server, rng
+        self._read_ms = self._steps_at_read = 0
+
+    async def read(self, fields=None):
+        server = self._server
+
+        def execute():
+            found = {name: server.fields[name] for name in fields or server.fields if name in server.fields}
+            return Reading(server.now_ms, server.incarnation, found), server.clock.steps
+
+        reading, self._steps_at_read = await self._call(execute, "read")
+        self._read_ms = reading.now_ms
+        if header := reading.fields.get(HEADER_FIELD):
+            tenure = self._process.tenure
+            tenure.lease_ms = max(tenure.lease_ms, json.loads(header)["lease_ms"])
+        return reading
+
+    async def write(self, write):
+        server, world, tenure = self._server, self._world, self._process.tenure
+        read_ms, breach = self._read_ms, self._breach_of_assumptions()
+
+        def execute():
+            outcome = judge(write, server.fields, server.incarnation, server.now_ms)
+            if outcome is Outcome.WRITTEN and write.field == HEADER_FIELD and (reason := breach()):
+                world.fences_held_back += 1
+                world.trace.note("store", f"drops a fence from {tenure.name}, since {reason}")
+                return None
+            world.trace.note("store", f"{outcome.name.lower()} for {tenure.name}: {_describe(write)}")
+            if outcome is Outcome.WRITTEN:
+                server.set(write.field, write.value)
+                if write.field != HEADER_FIELD:
+                    world.referee.written(tenure, write, max(read_ms, server.now_ms))
+            return outcome
+
+        outcome = await self._call(execute, "write")
+        if outcome is Outcome.WRITTEN and write.field != HEADER_FIELD:
+            world.referee.acknowledged(tenure, write)
+        return outcome
+
+    def _breach_of_assumptions(self):
+        """A test, for when a fence arrives, of whether writing it would leave what the design assumes.
+
+        Such a request is lost. That leaves the faults themselves free, so runs reach the very edge.
+        """
+        server, clock = self._server, self._process.tracked_clock
+        at_read, lease_ms = (self._steps_at_read, clock.offset_ms), self._process.tenure.lease_ms
+
+        def breach():
+            if (server.clock.steps, clock.offset_ms) != at_read:
+                return "a clock has stepped since the read"
+            if max(server.now_ms, clock.now_ms()) < server.clock.highest_s * 1000 - ASSUMED_FALL_MS:
+                return "both clocks are far below what the store's has shown"
+            if server.has_lost_writes and lease_ms < server.longest_lease_ms:
+                return "the node has not seen the longest lease"
+            return None
+
+        return breach
+
+    async def _call(self, execute, what):
+        if self._process.is_dead:
+            raise Unavailable("the process is dead")
+        world, loop, weather = self._world, self._process.loop, self._process.host.weather
+        reply = loop.create_future()
+
+        def deliver(result):
+            if not reply.done():
+                (reply.set_exception if isinstance(result, Exception) else reply.set_result)(result)
+
+        def arrive():
+            result = None if weather.requests_cut or self._server.outages else execute()
+            if result is None or weather.replies_cut or self._strikes("lost reply", what):
+                lose()
+            else:
+                delay_s = self._delay_s() if self._strikes("delayed reply", what) else self._latency_s()
+                loop.call_later(delay_s, deliver, result)
+
+        def lose():
+            if self._rng.random() < 0.5:  # otherwise the node hears nothing at all
+                loop.call_later(self._latency_s(), deliver, Unavailable("the connection was reset"))
+
+        if what == "write" and world.stalls_next_write:
+            world.stalls_next_write = False
+            world.trace.fault("delayed request", loop.name, what)
+            world.straggle(world.plan.lease_s + MAX_EXTRA_DELAY_S, arrive)
+        elif self._strikes("lost request", what):
+            lose()
+        elif self._strikes("delayed request", what):
+            world.straggle(self._delay_s(), arrive)
+        else:
+            world.loop.call_later(self._latency_s(), arrive)
+        if self._strikes("repeated request", what):
+            world.straggle(self._delay_s(), arrive)  # and so a second reply, of which the first one counts
+        return await reply
+
+    def _strikes(self, kind, what):
+        if strikes := self._rng.random() < self._process.host.weather.trouble:
+            self._world.trace.fault(kind, self._process.loop.name, what)
+        return strikes
+
+    def _latency_s(self):
+        return self._rng.uniform(0.0001, 0.01)
+
+    def _delay_s(self):
+        return self._rng.uniform(
+            0, self._rng.choice((0.1, 1, 2 * self._world.plan.lease_s + MAX_EXTRA_DELAY_S))
+        )
+
+
+def _describe(write):
+    item = json.loads(write.value)
+    if write.field == HEADER_FIELD:
+        return f"fence {at(item['fence_ms'])}, lease {item['lease_ms'] / 1000:g} s"
+    action = "hold" if item["token"] else "release"
+    return f"{action} {write.field} ({at(item['start_ms'])}, {at(item['checkpoint_ms'])}]"
