@@ -1,5 +1,6 @@
 """Unique, time-ordered 64-bit IDs. Importing starts nothing, and loads each part on first use."""
 
+import concurrent.futures.thread  # noqa: F401 - redis needs it, and it cannot load once the main thread ends
 from importlib import import_module
 from typing import TYPE_CHECKING
 

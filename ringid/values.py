@@ -8,6 +8,7 @@ import re
 import reprlib
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from numbers import Integral
 from typing import Any
 
 from ringid.errors import InvalidId, InvalidRequest
@@ -59,8 +60,8 @@ def unquote(text: str) -> str:
 
 
 def read_int(value: object) -> int:
-    if isinstance(value, int) and not isinstance(value, bool):
-        return value
+    if isinstance(value, Integral) and not isinstance(value, bool):  # numpy's integers too
+        return int(value)
     if isinstance(value, str) and _INTEGER.fullmatch(value.strip()):
         return int(value.replace(",", ""))
     raise ValueError("a whole number")

@@ -1,6 +1,7 @@
 import time
 from datetime import UTC, date, datetime, timedelta, timezone
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,6 +101,10 @@ def test_where_layouts_end():
 def test_decode_refuses_what_is_no_id(bad):
     with pytest.raises(InvalidId):
         DEFAULT.decode(bad)
+
+
+def test_decode_takes_an_id_from_a_data_frame():
+    assert DEFAULT.decode(numpy.int64(2**62 + 1)).as_json()["id"] == str(2**62 + 1)
 
 
 def test_decode_refuses_an_id_of_a_wider_layout():

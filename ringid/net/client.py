@@ -10,7 +10,7 @@ from ringid.errors import InvalidRequest, RingIdError, Unavailable
 from ringid.net.failover import Failover
 from ringid.net.protocol import MAX_RUN_IDS
 from ringid.net.stock import Stock
-from ringid.ring import NO_CURSOR
+from ringid.ring import NO_CURSOR, Cursor
 from ringid.runs import flatten
 from ringid.settings import Settings
 from ringid.values import check_count, check_key, read_id, show
@@ -46,7 +46,8 @@ class Client:
         """One ID. Calls made in the same turn of the loop go out as one request."""
         if self._prefetch_s:
             if gene is None and (tag is None or type(tag) is str):
-                slot, now = self._stocks.get(tag, NO_CURSOR).slot, self._monotonic
+                cursor: Cursor = self._stocks.get(tag, NO_CURSOR)
+                slot, now = cursor.slot, self._monotonic
                 if now() < slot.stale_at_mono:
                     for id in slot.ids:
                         return id

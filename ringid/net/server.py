@@ -93,7 +93,7 @@ class _Connection(asyncio.Protocol):
         self._methods = Methods(server.service)
         self._unparsed = b""
         self._calls: set[asyncio.Task[None]] = set()
-        self._waiting_ids = 0
+        self._waiting_ids = self._hidden_bytes = 0
         self._is_stalled = self._is_paused = self._is_ending = False
         self._active_mono = server.now_mono
         self._partial_since_mono: float | None = None
@@ -152,7 +152,7 @@ class _Connection(asyncio.Protocol):
         if is_garbage or done - first < len(data):
             server.unpacker, self._unparsed = _new_unpacker(), data[done - first :]
         if replies:
-            self._transport.write(b"".join(replies))
+            self._write(b"".join(replies))
         if must_pause or (self._is_stalled and not is_garbage):
             self._pause()
         elif is_garbage or len(self._unparsed) > MAX_REQUEST_BYTES:
@@ -199,7 +199,12 @@ class _Connection(asyncio.Protocol):
         self._waiting_ids -= count
         self._active_mono = self._server.now_mono
         if not self._transport.is_closing():
-            self._transport.write(reply)
+            self._write(reply)
+
+    def _write(self, data: bytes) -> None:
+        self._transport.write(data)
+        # TLS hides one write, which sits in the buffer of the transport beneath it.
+        self._hidden_bytes = max(self._hidden_bytes, len(data)) if self._server.service.tls else 0
 
     def _finish(self, call: asyncio.Task[None]) -> None:
         self._calls.discard(call)
@@ -242,7 +247,11 @@ class _Connection(asyncio.Protocol):
 
     def _note_held(self) -> None:
         is_held = (self._is_paused or self._is_stalled) and self in self._server.connections
-        size = len(self._unparsed) + self._transport.get_write_buffer_size() if is_held else 0
+        size = (
+            len(self._unparsed) + self._transport.get_write_buffer_size() + self._hidden_bytes
+            if is_held
+            else 0
+        )
         self._server.note_held(self, size)
 
     def pause_writing(self) -> None:
