@@ -2,7 +2,7 @@
 
 import os
 import threading
-from typing import Any
+from typing import Any, cast
 
 from ringid.clock import real_monotonic
 from ringid.errors import InvalidRequest
@@ -32,7 +32,7 @@ def _take(gene: int | None, tag: str | None) -> int:
     if isinstance(source, SyncClient):
         return source.next_id(gene, tag)
     if isinstance(source, SyncSegments):
-        return source.next_id(tag or "")
+        return source.next_id(cast(str, tag))
     id = source.next_id(gene)
     _ring = source._inner._ring
     return id
@@ -44,16 +44,16 @@ def next_ids(count: int, gene: int | None = None, tag: str | None = None) -> lis
     if isinstance(source, SyncClient):
         return source.next_ids(count, gene, tag)
     if isinstance(source, SyncSegments):
-        return source.next_ids(tag or "", count)
+        return source.next_ids(cast(str, tag), count)
     return source.next_ids(count, gene)
 
 
 def _source_for(gene: int | None, tag: str | None) -> SyncNode | SyncClient | SyncSegments:
     global _source, _segments
-    if (source := _source) and (tag is None or isinstance(source, SyncClient)):
-        return source
     if gene is not None and tag is not None:
         raise InvalidRequest("a counter's IDs cannot carry a gene: give gene or tag, not both")
+    if (source := _source) and (tag is None or isinstance(source, SyncClient)):
+        return source
     if tag is not None and (segments := _segments):
         return segments
     with _lock:
@@ -70,10 +70,14 @@ def configure(url: str | None = None, **settings: Any) -> None:
 
     It checks the settings, closes the previous source, and connects to nothing.
     """
-    global _arguments
     Settings.load(url, **settings)
+    _replace({"url": url, **settings})
+
+
+def _replace(arguments: dict[str, Any]) -> None:
+    global _arguments
     with _lock:
-        _arguments = {"url": url, **settings}
+        _arguments = arguments
     close()
 
 

@@ -4,15 +4,15 @@ Each opens on first use, and again on first use in a forked child. A call takes 
 own thread, and goes over to the background loop only when it has to wait.
 """
 
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 from ringid import forks
 from ringid.errors import Unavailable
-from ringid.net.client import Client
 from ringid.node import Node
 from ringid.runs import flatten
 from ringid.sync import exits
@@ -20,11 +20,13 @@ from ringid.sync.loop import LoopThread
 
 if TYPE_CHECKING:
     from ringid import segments  # noqa: F401 - named in a base class, as text
+    from ringid.net import client  # noqa: F401 - likewise
 
 
 class _Service(Protocol):
     async def start(self) -> None: ...
     async def close(self) -> None: ...
+    def _after_fork(self) -> None: ...
 
 
 _Inner = TypeVar("_Inner", bound=_Service)
@@ -37,24 +39,49 @@ class _Running(Generic[_Inner]):
     thread: LoopThread
     started: Future[None]
     is_ready: bool = False
+    pid: int = field(default_factory=os.getpid)
+
+    @property
+    def has_failed(self) -> bool:
+        return self.started.done() and (self.started.cancelled() or self.started.exception() is not None)
 
     def run(self, call: Coroutine[Any, Any, _Result]) -> _Result:
-        return self.thread.wait(self.thread.submit(call))
+        pending = self.thread.submit(call)
+        try:
+            return self.thread.wait(pending)
+        finally:
+            pending.cancel()  # a call that was interrupted would go on holding up those behind it
+
+    def stop(self) -> None:
+        self.started.cancel()  # it may be waiting for a whole lease
+        try:
+            self.thread.wait(self.thread.submit(self.inner.close()))
+        finally:
+            self.thread.stop()
 
 
 class _Blocking(Generic[_Inner]):
     def __init__(self, make: Callable[[], _Inner]) -> None:
         self._make = make
-        self._inner = make()  # so that wrong settings fail here; each opening makes its own
+        self._inner = make()  # never started: each opening makes its own
         self._running: _Running[_Inner] | None = None
         self._is_closed = False
         self._lock = threading.RLock()
         forks.watch(self)
 
+    def _own(self) -> _Running[_Inner] | None:
+        """After a fork that skipped Python's hooks, a call would wait for ever on the parent's thread."""
+        if (running := self._running) and running.pid != os.getpid():
+            running.inner._after_fork()
+            self._after_fork()
+        return self._running
+
     def _open(self) -> _Running[_Inner]:
-        running = self._running
-        if running and running.is_ready:
-            return running
+        if running := self._own():
+            if running.is_ready:
+                return running
+            if running.has_failed:  # its caller was interrupted, and the error is old by now
+                self._shut(running)
         with self._lock:
             if self._is_closed:
                 raise Unavailable(f"this {type(self).__name__} is closed")
@@ -65,7 +92,7 @@ class _Blocking(Generic[_Inner]):
         try:
             running.thread.wait(running.started)  # threads that come together share one attempt
         except Exception:
-            if running.started.done():
+            if running.has_failed:
                 self._shut(running)
             raise
         running.is_ready = True
@@ -78,10 +105,7 @@ class _Blocking(Generic[_Inner]):
                 return
             self._running = None
             exits.forget(self._shut)
-        try:
-            running.run(running.inner.close())
-        finally:
-            running.thread.stop()
+        running.stop()
 
     def start(self) -> None:
         """Open now rather than on first use."""
@@ -90,6 +114,7 @@ class _Blocking(Generic[_Inner]):
 
     def close(self) -> None:
         self._is_closed = True
+        self._own()
         self._shut()
 
     def __enter__(self) -> Self:
@@ -119,7 +144,8 @@ class SyncNode(_Batches[Node]):
     """A `Node` for blocking code. It takes the same arguments."""
 
     def __init__(self, url: str | None = None, **settings: Any) -> None:
-        super().__init__(lambda: Node(url, **settings))
+        settings |= vars(Node(url, **settings).settings)  # so that every opening gets the same
+        super().__init__(lambda: Node(**settings))
         self.settings, self.layout = self._inner.settings, self._inner.layout
 
     def next_id(self, gene: int | None = None) -> int:
@@ -138,11 +164,14 @@ class SyncNode(_Batches[Node]):
         return self._open().inner.status()
 
 
-class SyncClient(_Batches[Client]):
+class SyncClient(_Batches["client.Client"]):
     """A `Client` for blocking code. It takes the same arguments."""
 
     def __init__(self, url: str | None = None, **settings: Any) -> None:
-        super().__init__(lambda: Client(url, **settings))
+        from ringid.net.client import Client  # not before: msgpack warns when imported under freezegun
+
+        settings |= vars(Client(url, **settings).settings)
+        super().__init__(lambda: Client(**settings))
         self.settings = self._inner.settings
 
     def next_id(self, gene: int | None = None, tag: str | None = None) -> int:

@@ -4,7 +4,7 @@ import asyncio
 import selectors
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
 from ringid.clock import real_monotonic
@@ -55,7 +55,10 @@ class LoopThread:
     def wait(self, pending: Future[_Result]) -> _Result:
         if threading.current_thread() is self._thread and not pending.done():
             raise Unavailable("ringid's own thread cannot wait for an ID: do not take one in a log handler")
-        return pending.result()
+        try:
+            return pending.result()
+        except CancelledError:
+            raise Unavailable("it was closed during the call") from None
 
     def stop(self) -> None:
         with self._lock:
