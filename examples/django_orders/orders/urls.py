@@ -1,0 +1,20 @@
+from rest_framework import routers, viewsets
+
+from orders.models import Order
+from ringid.integrations.drf import IdModelSerializer
+
+
+class OrderSerializer(IdModelSerializer):
+    class Meta:
+        model = Order
+        fields = ("id", "item", "replaces")
+
+
+class Orders(viewsets.ModelViewSet):
+    queryset = Order.objects.order_by("id")
+    serializer_class = OrderSerializer
+
+
+router = routers.SimpleRouter(trailing_slash=False)
+router.register("orders", Orders)
+urlpatterns = router.urls

@@ -1,0 +1,14 @@
+"""A row's key, with the gene of another of its columns."""
+
+from typing import Any
+
+import ringid
+from ringid.errors import InvalidRequest
+from ringid.values import show
+
+
+def next_id_near(column: str, value: Any) -> int:
+    """An empty column is an error: passed on as no gene, it would put the row on a random shard."""
+    if value is None:
+        raise InvalidRequest(f"the key takes its gene from {show(column)}, which has no value in this row")
+    return ringid.next_id(value)

@@ -1,0 +1,28 @@
+from textwrap import dedent
+
+from tests.sync.support import run_program
+
+
+def test_the_fixture_serves_only_the_tests_that_ask_for_it(tmp_path):
+    (tmp_path / "conftest.py").write_text('pytest_plugins = ["ringid.integrations.pytest"]')
+    tests = """
+        import os, pytest, ringid
+        from freezegun import freeze_time
+
+        ringid.configure("sqlite:///" + os.path.abspath("real.db"), layout="js53")
+        seen = []
+
+        @pytest.mark.parametrize("again", range(3))
+        @freeze_time("2001-01-01")
+        def test_with(ringid_memory, again):
+            seen.extend([ringid.next_id(), *ringid.next_ids(999)])
+            assert len(set(seen)) == len(seen) and max(seen) < 2**53
+            assert not os.path.exists("real.db")
+
+        def test_without():
+            assert ringid.next_id() < 2**53
+            assert os.path.exists("real.db")
+    """
+    (tmp_path / "test_app.py").write_text(dedent(tests))
+    output = run_program(tmp_path, "import pytest; pytest.main(['-q'])", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert "4 passed" in output, output
