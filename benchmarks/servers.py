@@ -9,8 +9,7 @@ import psutil
 
 from benchmarks import http_rate
 from benchmarks.rows import Row, alternate
-from ringid.cli.common import run
-from ringid.cli.serve import _allow_many_files
+from ringid.cli.common import allow_many_files, run
 from ringid.load.plan import Plan
 from ringid.load.processes import run_load
 from ringid.load.wires import RpcWire, Wire
@@ -93,7 +92,7 @@ def connections(bench):
                 most_mib = max(most_mib, _resident_mib(server))
             return load.result(), most_mib
 
-    _allow_many_files()
+    allow_many_files()
     got, rows = {count: measure(count) for count in (1000, 5000, 10_000)}, []
     for count in (1000, 10_000):
         (report, mib), work = got[count], f"{count:,} connections"

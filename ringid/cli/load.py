@@ -8,8 +8,16 @@ from typing import Any
 import click
 
 from ringid import values
-from ringid.cli.common import NODE_SETTINGS, Reader, json_option, print_json, run, say, settings_options
-from ringid.cli.serve import _allow_many_files
+from ringid.cli.common import (
+    NODE_SETTINGS,
+    Reader,
+    allow_many_files,
+    json_option,
+    print_json,
+    run,
+    say,
+    settings_options,
+)
 from ringid.errors import ConfigError, RingIdError, missing_extra
 
 _COUNT = Reader(values.read_int, 1)
@@ -39,7 +47,7 @@ def load(url: str | None, duration: float, as_json: bool, **given: Any) -> None:
         raise ConfigError("url is not set: pass --url tcp://HOST:PORT, or set RINGID_URL")
     shape = {name: given.pop(name) for name in ("connections", "processes", "batch", "rate", "tag")}
     plan = Plan.for_url(url, given, duration_s=duration, **shape)
-    _allow_many_files()
+    allow_many_files()
     report = run_load(plan, run, _progress(duration))
     if as_json:
         print_json(report.as_json())

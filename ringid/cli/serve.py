@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from ringid import urls, values
-from ringid.cli.common import NODE_SETTINGS, Reader, run, settings_options, with_store
+from ringid.cli.common import NODE_SETTINGS, Reader, allow_many_files, run, settings_options, with_store
 from ringid.errors import ConfigError
 from ringid.net.access import Tokens
 from ringid.net.protocol import DEFAULT_PORT
@@ -92,7 +92,7 @@ def serve(
         servers["http"] = HttpServer(service)
     if exposed and not service.tokens:
         log.warning("no token is set, so anyone who can reach %s can take IDs", " or ".join(exposed))
-    _allow_many_files()
+    allow_many_files()
     run(_serve(service, servers, addresses))
 
 
@@ -163,13 +163,3 @@ def _tls(cert: str | None, key: str | None) -> ssl.SSLContext | None:
             f"cannot load the certificate {show(cert)} and its unencrypted key: {error}"
         ) from None
     return context
-
-
-def _allow_many_files() -> None:
-    """The usual soft limit, 1,024, is far below the limit on connections."""
-    if sys.platform != "win32":
-        import resource
-
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

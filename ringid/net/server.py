@@ -93,13 +93,14 @@ class _Connection(asyncio.Protocol):
         self._methods = Methods(server.service)
         self._unparsed = b""
         self._calls: set[asyncio.Task[None]] = set()
-        self._waiting_ids = self._hidden_bytes = 0
+        self._waiting_ids = 0
         self._is_stalled = self._is_paused = self._is_ending = False
         self._active_mono = server.now_mono
         self._partial_since_mono: float | None = None
 
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.Transport = transport
+        transport.set_write_buffer_limits(TURN_BYTES)
         if len(self._server.connections) >= self._server.service.limits.max_connections:
             self._server.service.count_error(Unavailable())
             transport.abort()
@@ -202,9 +203,13 @@ class _Connection(asyncio.Protocol):
             self._write(reply)
 
     def _write(self, data: bytes) -> None:
-        self._transport.write(data)
-        # TLS hides one write, which sits in the buffer of the transport beneath it.
-        self._hidden_bytes = max(self._hidden_bytes, len(data)) if self._server.service.tls else 0
+        if len(data) <= TURN_BYTES or not self._server.service.tls:
+            self._transport.write(data)
+            return
+        # TLS passes a whole write to the transport beneath it, where back-pressure cannot see it.
+        for at in range(0, len(data), TURN_BYTES):
+            if not self._transport.is_closing():
+                self._transport.write(data[at : at + TURN_BYTES])
 
     def _finish(self, call: asyncio.Task[None]) -> None:
         self._calls.discard(call)
@@ -247,11 +252,7 @@ class _Connection(asyncio.Protocol):
 
     def _note_held(self) -> None:
         is_held = (self._is_paused or self._is_stalled) and self in self._server.connections
-        size = (
-            len(self._unparsed) + self._transport.get_write_buffer_size() + self._hidden_bytes
-            if is_held
-            else 0
-        )
+        size = len(self._unparsed) + self._transport.get_write_buffer_size() if is_held else 0
         self._server.note_held(self, size)
 
     def pause_writing(self) -> None:

@@ -1,12 +1,14 @@
 import asyncio
 import signal
 import socket
-from contextlib import AsyncExitStack, suppress
+import ssl
+from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 
 import aio_msgpack_rpc
 import msgpack
 import pytest
+import trustme
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +19,13 @@ from tests.harness.checks import increasing
 from tests.harness.clocks import ManualClock
 from tests.harness.servers import NodeServer
 from tests.net.wire import connect, until
+
+WIDE = "time=41,worker=4,sequence=18"
+GREEDY = msgpack.packb([0, 1, "next_ids", [100_000, {"string": True}]])
+
+
+def peak_mib(node):
+    return int(Path(f"/proc/{node.popen.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 async def test_every_method(serve):
@@ -201,15 +210,32 @@ async def test_sigterm_answers_what_is_in_flight_and_releases_the_lease(tmp_path
 
 
 async def test_peers_that_never_read_or_send_floods_leave_the_server_small_and_serving(tmp_path):
-    greedy = msgpack.packb([0, 1, "next_ids", [100_000, {"string": True}]]) * 10_000
-    flags = ("--url", "memory://", "--layout", "time=41,worker=4,sequence=18")
+    flags = ("--url", "memory://", "--layout", WIDE)
     with NodeServer(tmp_path, *flags) as node:
         async with AsyncExitStack() as stack, Client(node.url, timeout=60) as client:
-            for payload in [greedy] * 60 + [b"\xdc\x01\x00" * 500_000, b"\xdb\x7f\xff\xff\xff" * 10**6] * 10:
+            for payload in [GREEDY * 10_000] * 60 + [
+                b"\xdc\x01\x00" * 500_000,
+                b"\xdb\x7f\xff\xff\xff" * 10**6,
+            ] * 10:
                 wire = await stack.enter_async_context(connect(node.port))
                 wire.writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
                 wire.send(payload)
                 assert await client.next_id()
             assert increasing([await client.next_id() for _ in range(100)])
-            status = Path(f"/proc/{node.popen.pid}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) < 150 * 1024
+            assert peak_mib(node) < 150
+
+
+def test_tls_peers_that_never_read_leave_the_server_small(tmp_path):
+    authority, trusting = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(trusting)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "node.pem")
+    flags = ("--url", "memory://", "--tls-cert", tmp_path / "node.pem", "--layout", WIDE)
+    with NodeServer(tmp_path, *flags) as node, ExitStack() as stack:
+        for _ in range(70):
+            peer = socket.socket()
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            peer.connect(("127.0.0.1", node.port))
+            peer = stack.enter_context(trusting.wrap_socket(peer, server_hostname="127.0.0.1"))
+            peer.sendall(GREEDY)
+            assert peer.recv(1) == b"\x94"
+        assert peak_mib(node) < 150
