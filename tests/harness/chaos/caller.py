@@ -9,6 +9,7 @@ from pathlib import Path
 from ringid import Client, Unavailable
 from tests.harness.chaos import terms
 
+BATCH = 2000
 TIMEOUT_S = 2
 ROAMING_PAUSE_S = 0.05
 
@@ -17,9 +18,9 @@ async def _stay(client, index, life_file, pipe, stopping):
     """Order is promised within one life of a node, which the file names."""
     while not stopping.is_set():
         life = life_file.read_text()
-        if ids := await _take(client, terms.BATCH):
+        if ids := await _take(client, BATCH):
             terms.record(pipe, life if life == life_file.read_text() else "-", ids)
-        await asyncio.sleep(terms.pause_s(time.monotonic(), index))
+        await asyncio.sleep(terms.pause_s(time.monotonic(), index, BATCH))
 
 
 async def _roam(client, pipe, stopping):

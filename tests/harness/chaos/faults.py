@@ -2,12 +2,15 @@
 
 import asyncio
 import signal
+from contextlib import AsyncExitStack
 from random import Random
 
-from tests.harness.chaos.terms import LEASE_S, NODES
+from tests.harness.chaos.terms import LEASE_S, NODES, WORKERS
+from tests.harness.processes import wait_until
 
 MEAN_GAP_S = 2
-STEPS_S = (0.2, 0.45, 0.9, 3, 10, 3600)  # within max_skew, within max_borrow, and beyond both
+SMALL_STEPS_S = (0.2, 0.45, 0.9)  # within max_borrow, so a node follows them
+LARGE_STEPS_S = (3, 10, 3600)
 
 
 def _a_while(rng):
@@ -34,11 +37,19 @@ async def clean_restart(stage, host, rng):
         await asyncio.to_thread(host.start)
 
 
-async def clock_step(stage, host, rng):
+async def _step_clock(host, steps_s, rng):
     async with host.locks["clock"]:
-        host.set_clock(rng.choice((-1, 1)) * rng.choice(STEPS_S))
+        host.set_clock(rng.choice((-1, 1)) * rng.choice(steps_s))
         await _a_while(rng)
         host.set_clock(0)
+
+
+async def small_clock_step(stage, host, rng):
+    await _step_clock(host, SMALL_STEPS_S, rng)
+
+
+async def large_clock_step(stage, host, rng):
+    await _step_clock(host, LARGE_STEPS_S, rng)
 
 
 async def _disturb(host, proxy, harm, rng):
@@ -81,6 +92,20 @@ async def flushall(stage, host, rng):
         stage.redis.call("FLUSHALL")
 
 
+async def flushall_in_a_partition(stage, host, rng):
+    """The hardest case: those cut off cannot learn of the loss, and the rest can take every worker ID."""
+    cut_off = sorted(rng.sample(stage.hosts, NODES - WORKERS), key=lambda each: each.index)
+    async with AsyncExitStack() as stack:
+        for each in cut_off:
+            await stack.enter_async_context(each.locks[each.to_redis])
+        async with stage.redis_lock:
+            for each in cut_off:
+                each.to_redis.cut()
+                stack.callback(each.to_redis.mend)
+            stage.redis.call("FLUSHALL")
+        await asyncio.sleep(LEASE_S)
+
+
 async def eviction(stage, host, rng):
     async with stage.redis_lock:
         stage.redis.call("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
@@ -98,7 +123,7 @@ async def _restart_redis(stage, dump, rng):
         path.write_bytes(dump) if dump else path.unlink(missing_ok=True)
         await asyncio.sleep(rng.uniform(0, LEASE_S / 2))
         await asyncio.to_thread(stage.redis.start)
-        await asyncio.sleep(0.2)  # it listens before it has loaded the dump
+        await asyncio.to_thread(wait_until, lambda: not stage.redis.call("INFO")["loading"], "the dump")
 
 
 async def restart_from_an_old_dump(stage, host, rng):
@@ -115,9 +140,11 @@ async def restart_empty(stage, host, rng):
 
 # Each loss of writes is followed by a fence, so they are rare enough to leave stretches without one.
 DECK = (
-    *(pause_past_the_lease, kill_9, clock_step) * 3,
-    *(clean_restart, cut_from_redis, delay_to_redis, lose_replies_from_redis) * 2,
-    *(cut_or_delay_clients, flushall, eviction, restart_from_an_old_dump, restart_empty),
+    *(pause_past_the_lease, kill_9) * 3,
+    *(clean_restart, small_clock_step, large_clock_step) * 2,
+    *(cut_from_redis, delay_to_redis, lose_replies_from_redis, cut_or_delay_clients) * 2,
+    *(flushall_in_a_partition,) * 2,
+    *(flushall, eviction, restart_from_an_old_dump, restart_empty),
 )
 
 

@@ -23,12 +23,13 @@ if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[2], ARGV[2])
 return redis.call('EXPIRE', KEYS[1], ARGV[3])
 """
+BATCH = 2**terms.SEQUENCE_BITS  # it cannot borrow, so one tick is the most it has
 DEADLINE_S = 1
 
 
 class RecipeNode:
     def __init__(self, url):
-        self._redis = Redis.from_url(url)
+        self._redis = Redis.from_url(url, socket_timeout=None, socket_connect_timeout=None)
         self._token = secrets.token_hex(16)
         self._worker = None
         self._valid_until_mono = 0
@@ -73,9 +74,9 @@ async def main(url, index, pipe):
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
     keeper = asyncio.create_task(node.keep_lease())
     while not stopping.is_set() and not keeper.done():
-        if ids := node.take(terms.BATCH):
+        if ids := node.take(BATCH):
             terms.record(pipe, "-", ids)
-        await asyncio.sleep(terms.pause_s(time.monotonic(), index))
+        await asyncio.sleep(terms.pause_s(time.monotonic(), index, BATCH))
     keeper.cancel()
     with suppress(asyncio.CancelledError):
         await keeper

@@ -10,15 +10,16 @@ WORKER_BITS, SEQUENCE_BITS = 2, 8
 EPOCH_MS = 1_577_836_800_000
 
 # Callers ask for most or all of a tick's IDs, so two nodes that share a worker ID and a tick do collide.
-BATCH = 200
-PAUSES_S = (0.005, 0.03)  # above and below what a node can give
+RATES = (40_000, 20_000)  # IDs a second: above and below what a node can give
 SPELL_S = 7
+IDS_PER_LINE = 256
 
 
-def pause_s(monotonic_s, node):
-    return PAUSES_S[(int(monotonic_s / SPELL_S) + node) % len(PAUSES_S)]
+def pause_s(monotonic_s, node, batch):
+    return batch / RATES[(int(monotonic_s / SPELL_S) + node) % len(RATES)]
 
 
 def record(pipe, source, ids):
-    """One write below PIPE_BUF, which neither another writer nor kill -9 can tear."""
-    os.write(pipe, f"{source} {' '.join(map(str, ids))}\n".encode())
+    """Each line is one write below PIPE_BUF, which neither another writer nor kill -9 can tear."""
+    for start in range(0, len(ids), IDS_PER_LINE):
+        os.write(pipe, f"{source} {' '.join(map(str, ids[start : start + IDS_PER_LINE]))}\n".encode())
