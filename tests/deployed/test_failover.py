@@ -8,12 +8,14 @@ from functools import partial
 import pytest
 
 from ringid import ConfigError, Node, Settings, Unavailable, admin
+from ringid.doctor import examine
+from ringid.doctor.servers import ACL
 from ringid.records import Write
 from ringid.stores import open_store
 from tests.harness.checks import increasing
 from tests.harness.processes import free_port, wait_until
 from tests.harness.proxy import Proxy
-from tests.harness.topologies import SERVICE, WithCluster, WithSentinel, url_of
+from tests.harness.topologies import PASSWORD, SERVICE, WithCluster, WithSentinel, url_of
 
 # 4,000 IDs a second, so that a node soon borrows far ahead and any overlap repeats IDs.
 SETTINGS = {"layout": "time=41,worker=2,sequence=2", "max_borrow": 30, "timeout": 60}
@@ -86,7 +88,12 @@ async def test_with_replicas_set_a_deposed_primary_grants_nothing(tmp_path, tls)
 async def test_a_cluster_hands_over_to_a_replica_under_load_with_replicas_set(tmp_path):
     with WithCluster(tmp_path) as redis:
         url = url_of("+cluster", [free_port(), redis.replica.port], None)
+        for server in (*redis.guides, redis.replica):
+            server.call("ACL", "SETUSER", "ids", "on", f">{PASSWORD}", "~ringid:*", *ACL.split())
+        url = url.replace("//:", "//ids:")
         await admin.init(url, assume_new=True, **SETTINGS)
+        found = await examine(Settings(url, replicas=1, **SETTINGS))
+        assert [finding for finding in found if finding.level == "error"] == []
         with pytest.raises(ConfigError, match=r"use redis\+cluster://"):
             await admin.inspect(redis.replica.url)
         taken = []
@@ -125,3 +132,13 @@ async def test_sentinel_is_asked_at_each_operation_and_any_one_will_do(tmp_path)
         assert redis.primary.replication()["role"] == "master"
         assert (await store.read()).incarnation != before.incarnation
         await store.close()
+
+
+async def test_a_sentinel_that_is_out_of_date_is_not_asked_first_again(tmp_path):
+    with WithSentinel(tmp_path, sentinels=2) as redis:
+        stale = redis.guides[0]
+        stale.call("SENTINEL", "REMOVE", SERVICE)
+        stale.call("SENTINEL", "MONITOR", SERVICE, "127.0.0.1", free_port(), 2)
+        for guide in redis.guides:
+            guide.call("ACL", "SETUSER", "asker", "on", "nopass", "+sentinel|get-master-addr-by-name")
+        assert "created" in await admin.init(f"{redis.url}&sentinel_username=asker", assume_new=True)
