@@ -52,13 +52,13 @@ class Timeline:
                 if handle.call is None:
                     continue
                 turns = 0 if when > self.now else turns + 1
-                if turns > MAX_TURNS_PER_INSTANT:
-                    raise Stuck(f"{turns:,} callbacks ran while no time passed")
                 self.now = max(self.now, when)
                 if handle.loop is not self.running:
                     self.running = handle.loop
                     asyncio._set_running_loop(handle.loop)
                 handle.loop.dispatch(handle)
+                if turns > MAX_TURNS_PER_INSTANT:
+                    raise Stuck(f"{turns:,} callbacks ran while no time passed")
         finally:
             self.running = None
             asyncio._set_running_loop(outer)

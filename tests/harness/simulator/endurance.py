@@ -34,10 +34,11 @@ async def _take_for_an_hour(layout, on_sample):
     loop, samples, ids = asyncio.get_running_loop(), [], 0
     url = f"memory://{uuid.uuid4()}"
     async with Node(url, layout=layout, wall_clock=loop.wall, monotonic_clock=loop.time) as node:
-        batch = max(1, 1000 // node.layout.tick_ms) << node.layout.bits["sequence"]
+        batch = max(1, 1000 // node.layout.tick_ms) << node.layout.bits["sequence"]  # a second's worth
         for number in range(1, SAMPLES + 1):
             while loop.time() < HOUR_S * number / SAMPLES:
                 ids += sum(map(len, await node.next_runs(batch)))
+                await asyncio.sleep(0.95)  # borrowing makes up for it, and each call still has to wait
             records._decode_record.cache_clear()  # bounded, but it would take longer than the hour to fill
             gc.collect()
             samples.append(Sample(loop.time(), ids, sys.getallocatedblocks()))

@@ -123,7 +123,8 @@ class Process:
             self.serving = None
             for caller in callers:
                 caller.cancel()
-        await self._call("closer", self._rng, "nowait")  # an ID now would lie in no window
+        if await self._call("closer", self._rng, "nowait"):
+            world.referee.fail("covered", f"{tenure.name} issued an ID after it had closed")
 
     async def _call_forever(self, caller, rng, is_probe=False):
         world = self._world

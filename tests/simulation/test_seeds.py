@@ -1,0 +1,62 @@
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.harness.simulator.mutate import ROOT
+from tests.harness.simulator.world import simulate
+
+SEEDS_PER_CASE = 40
+CASES = 5
+FAULTS = {
+    "blocked loop",
+    "clean restart",
+    "close and reopen",
+    "crash",
+    "delayed reply",
+    "delayed request",
+    "lease raised",
+    "lost reply",
+    "lost request",
+    "node clock drift",
+    "node clock step",
+    "partition",
+    "pause",
+    "repeated request",
+    "second loss within a lease",
+    "step of every clock",
+    "store clock drift",
+    "store clock step",
+    "store flushed",
+    "store outage",
+    "store restarted empty",
+    "store restarted old",
+}
+
+
+@pytest.mark.parametrize("first_seed", range(0, CASES * SEEDS_PER_CASE, SEEDS_PER_CASE))
+def test_no_fault_breaks_a_promise(first_seed):
+    faults = Counter()
+    for seed in range(first_seed, first_seed + SEEDS_PER_CASE):
+        result = simulate(seed)
+        if result.failure:
+            pytest.fail(result.story(), pytrace=False)
+        assert result.totals["IDs"] > 0
+        faults.update(result.faults)
+    assert set(faults) == FAULTS
+
+
+def test_a_seed_gives_the_same_run_in_any_process():
+    seeds = [1, 2, 3]
+    program = (
+        "import json; from tests.harness.simulator.world import simulate; "
+        f"print(json.dumps([simulate(seed).trace for seed in {seeds}]))"
+    )
+    env = os.environ | {"PYTHONHASHSEED": "12345", "RINGID_REPLICAS": "not even valid"}
+    there = json.loads(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=env))
+    here = [simulate(seed).trace for seed in reversed(seeds)]
+    assert here[::-1] == there
+    assert here[0] != here[1]
