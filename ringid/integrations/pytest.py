@@ -15,6 +15,6 @@ def ringid_memory(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     """
     before = default._arguments
     monkeypatch.delenv("RINGID_FALLBACK_TAG", raising=False)
-    default.configure(**before | {"url": "memory://", "replicas": 0, "worker": "auto", "fallback_tag": None})
+    default._replace(before | {"url": "memory://", "replicas": 0, "worker": "auto", "fallback_tag": None})
     yield
     default._replace(before)

@@ -1,5 +1,8 @@
 """Forks and exits, each in a real process."""
 
+import sys
+from itertools import product
+
 import pytest
 
 import ringid
@@ -143,6 +146,8 @@ ENDINGS = {
         signal.raise_signal(signal.SIGTERM)
     """,
 }
+if (3, 12) <= sys.version_info < (3, 12, 3):  # these start no thread once the main one has ended
+    del ENDINGS["the first ID is taken in an atexit handler"], ENDINGS["a thread outlives the main one"]
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -151,7 +156,11 @@ def test_the_lease_is_given_back_when(tmp_path, store_url, ending):
     assert [lease["state"] for lease in leases(store_url)] == ["released"]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize(
+    ("store_url", "method"),
+    [*product(["redis_url", "sqlite_url"], ["fork", "spawn"]), ("sqlite_url", "forkserver")],
+    indirect=["store_url"],
+)
 def test_recycled_workers_do_not_use_up_the_pool(tmp_path, store_url, method):
     program = """
         import multiprocessing
