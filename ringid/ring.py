@@ -65,19 +65,9 @@ class Slot:
 NO_SLOT = Slot(-1, -1, range(0), -math.inf)
 
 
-class Cursor:
-    """Holds the slot that a take starts from. As it stands, it is a ring that does not exist yet."""
-
-    def __init__(self) -> None:
-        self.slot = NO_SLOT
-
-
-NO_CURSOR = Cursor()
-
-
-class Ring(Cursor):
+class Ring:
     def __init__(self, size: int, layout: Layout, monotonic: ReadClock, rng: Random) -> None:
-        super().__init__()
+        self.slot = NO_SLOT  # the consumers' cursor
         self.size = size
         self.last_tick_used = -1
         self.on_low: Callable[[], None] = lambda: None

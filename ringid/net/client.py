@@ -10,7 +10,7 @@ from ringid.errors import InvalidRequest, RingIdError, Unavailable
 from ringid.net.failover import Failover
 from ringid.net.protocol import MAX_RUN_IDS
 from ringid.net.stock import Stock
-from ringid.ring import NO_CURSOR, Cursor
+from ringid.ring import NO_SLOT, Slot
 from ringid.runs import flatten
 from ringid.settings import Settings
 from ringid.values import check_count, check_key, read_id, show
@@ -46,8 +46,8 @@ class Client:
         """One ID. Calls made in the same turn of the loop go out as one request."""
         if self._prefetch_s:
             if gene is None and (tag is None or type(tag) is str):
-                cursor: Cursor = self._stocks.get(tag, NO_CURSOR)
-                slot, now = cursor.slot, self._monotonic
+                stock, now = self._stocks.get(tag), self._monotonic
+                slot = stock.slot if stock else NO_SLOT
                 if now() < slot.stale_at_mono:
                     for id in slot.ids:
                         return id
@@ -60,8 +60,14 @@ class Client:
             batch = self._batches[key] = []
             self._senders.add(sender := loop.create_task(self._send_batch(key)))
             sender.add_done_callback(self._senders.discard)
-        batch.append(reply := loop.create_future())
+        reply: asyncio.Future[int] = loop.create_future()
+        batch.append(reply)
         return await reply
+
+    @property
+    def _slot(self) -> Slot:
+        """Where prefetch holds the next snowflake ID."""
+        return stock.slot if (stock := self._stocks.get(None)) else NO_SLOT
 
     async def _send_batch(self, key: _Key) -> None:
         batch = self._batches.pop(key)

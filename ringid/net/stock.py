@@ -8,11 +8,10 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from operator import length_hint
 
 from ringid.clock import ReadClock
 from ringid.errors import RingIdError, Unavailable
-from ringid.ring import NO_SLOT, Cursor, Slot
+from ringid.ring import NO_SLOT, Slot
 
 MIN_FETCH = 2
 MAX_FETCH = 262_144
@@ -23,9 +22,9 @@ PIECES = 16  # per fetch. The level is checked only between pieces, so that a ta
 Fetch = Callable[[int], Awaitable[list[range]]]
 
 
-class Stock(Cursor):
+class Stock:
     def __init__(self, fetch: Fetch, hold_s: float, timeout_s: float, monotonic: ReadClock) -> None:
-        super().__init__()
+        self.slot = NO_SLOT
         self._fetch = fetch
         self._hold_s, self._timeout_s = hold_s, timeout_s
         self._monotonic = monotonic
@@ -52,7 +51,7 @@ class Stock(Cursor):
                     runs.append(run)
                     count -= len(run)
                     continue
-                self._taken -= length_hint(self.slot.left)
+                self._taken -= len(self.slot.exhaust())
                 self.slot = self._queue.popleft() if self._queue else NO_SLOT
                 if self.slot is NO_SLOT:
                     return runs

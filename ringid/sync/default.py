@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from ringid.clock import real_monotonic
 from ringid.errors import InvalidRequest
-from ringid.ring import NO_CURSOR
+from ringid.ring import NO_SLOT
 from ringid.settings import Settings
 from ringid.sync.faces import SyncClient, SyncNode, SyncSegments
 
@@ -14,12 +14,12 @@ _arguments: dict[str, Any] = {}
 _source: SyncNode | SyncClient | None = None
 _segments: SyncSegments | None = None
 _lock = threading.RLock()
-_ring = NO_CURSOR  # a ring that is closed or inherited is empty, so a stale reference is harmless
+_slot = NO_SLOT  # a copy of the source's cursor. Closing and forking empty it, so an old one is harmless
 
 
 def next_id(gene: int | None = None, tag: str | None = None) -> int:
     """One ID, from any thread. The first call opens the source, and so does the first in a forked child."""
-    slot = _ring.slot
+    slot = _slot
     if gene is None and tag is None and real_monotonic() < slot.stale_at_mono:
         for id in slot.ids:
             return id
@@ -27,14 +27,12 @@ def next_id(gene: int | None = None, tag: str | None = None) -> int:
 
 
 def _take(gene: int | None, tag: str | None) -> int:
-    global _ring
+    global _slot
     source = _source_for(gene, tag)
-    if isinstance(source, SyncClient):
-        return source.next_id(gene, tag)
     if isinstance(source, SyncSegments):
         return source.next_id(cast(str, tag))
-    id = source.next_id(gene)
-    _ring = source._inner._ring
+    id = source.next_id(gene, tag) if isinstance(source, SyncClient) else source.next_id(gene)
+    _slot = source._inner._slot
     return id
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 from ringid import forks
+from ringid.clock import real_monotonic
 from ringid.errors import Unavailable
 from ringid.node import Node
 from ringid.runs import flatten
@@ -149,13 +150,11 @@ class SyncNode(_Batches[Node]):
         self.settings, self.layout = self._inner.settings, self._inner.layout
 
     def next_id(self, gene: int | None = None) -> int:
-        node = self._inner
-        slot, now = node._ring.slot, node._monotonic
-        if gene is None and now() < slot.stale_at_mono:
+        slot = self._inner._slot
+        if gene is None and real_monotonic() < slot.stale_at_mono:
             for id in slot.ids:
                 return id
-        found = node._ring.take(None if gene is None else self.layout.gene_of(gene))
-        return self._runs(1, gene)[0][0] if found is None else found
+        return self._inner._take(gene) or self._runs(1, gene)[0][0]
 
     def next_ids(self, count: int, gene: int | None = None) -> list[int]:
         return flatten(self._runs(count, gene))
