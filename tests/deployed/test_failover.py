@@ -74,10 +74,12 @@ async def test_with_replicas_set_a_deposed_primary_grants_nothing(tmp_path, tls)
             redis.guides[0].call("SENTINEL", "FAILOVER", SERVICE)
             await asyncio.to_thread(redis.await_promotion)
             # The old primary still takes writes, and a node on its side of a partition would use it.
+            stranded = Node(f"{redis.primary.url}&db=2", worker=1, replicas=1, **SETTINGS)
+            await stranded.start(wait=False)
+            await eventually(lambda: stranded.status()["renewal_failures"], "its first attempt")
             with pytest.raises(Unavailable, match="only 0 of 1 replicas confirmed"):
-                await Node(
-                    f"{redis.primary.url}&db=2", worker=1, replicas=1, **SETTINGS | {"timeout": 2}
-                ).start()
+                stranded.next_id_nowait()
+            await stranded.close()
             redis.primary.call("REPLICAOF", "127.0.0.1", redis.replica.port)  # as Sentinel does, but later
             await eventually(lambda: node.status()["fences"], "a renewal on the new primary")
             async with Node(redis.url, worker=1, replicas=1, **SETTINGS) as other:

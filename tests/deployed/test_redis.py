@@ -151,10 +151,10 @@ async def test_a_server_of_another_kind_than_the_url_says(redis_server):
     assert redis_server.call("LRANGE", "ringid:default", 0, -1) == ["precious"]
 
 
-async def test_a_replica_grants_nothing(redis_server, redis_url, tmp_path):
+async def test_a_replica_takes_no_write(redis_server, tmp_path):
     replica = RedisServer(tmp_path, "--replicaof", "127.0.0.1", redis_server.port)
     with replica, pytest.raises(Unavailable, match=r"(?i)read only|loading"):
-        await Node(replica.url, timeout=1).start()
+        await admin.init(replica.url, assume_new=True)
 
 
 @pytest.mark.parametrize("with_tls", [False, True])
