@@ -71,6 +71,7 @@ class Host:
         clock = {
             "LD_PRELOAD": _libfaketime(),
             "FAKETIME_TIMESTAMP_FILE": str(self._clock_file),
+            "PYTHONFAULTHANDLER": "1",  # a crash in C would otherwise leave nothing in the log
             "FAKETIME_NO_CACHE": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
         }
@@ -97,8 +98,8 @@ class Host:
 
     def check_alive(self):
         for process in (self.node, self.recipe):
-            if process.popen.poll() is not None:
-                raise RuntimeError(f"a process ended by itself: see {process.log}")
+            if (code := process.popen.poll()) is not None:
+                raise RuntimeError(f"a process ended by itself with code {code}: see {process.log}")
 
     def stop(self):
         self.check_alive()
