@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from itertools import islice
 from random import Random
 from typing import Any, Self
 
@@ -43,6 +42,7 @@ class Node:
         if self.layout.bits["datacenter"] and self.settings.datacenter is None:
             most = 2 ** self.layout.bits["datacenter"] - 1
             raise ConfigError(f"this layout has a datacenter field: set datacenter, from 0 to {most}")
+        self._is_plain = not self.layout.bits["gene"]
         self.store = store or open_store(self.settings, wall_clock)
         self._wall, self._monotonic = wall_clock, monotonic_clock
         self._rng = rng or Random()
@@ -83,16 +83,14 @@ class Node:
 
     async def next_ids(self, count: int, gene: int | None = None) -> list[int]:
         """`count` increasing IDs, at most 10,000,000."""
-        slot, ids = self._slot, []
-        if gene is None and type(count) is int and 0 < count <= MAX_BATCH:
-            if real_monotonic() < slot.stale_at_mono:
-                ids = list(islice(slot.ids, count))
+        ids: list[int] = []
+        if gene is None and self._is_plain and type(count) is int and 0 < count <= MAX_BATCH:
+            for run in () if self._keeper.is_due() else self._ring.take_runs(count):
+                ids += run
             if len(ids) == count:
                 return ids
             count -= len(ids)
-        ids = runs.flatten(await self.next_runs(count, gene), ids)
-        self._slot = self._ring.slot
-        return ids
+        return runs.flatten(await self.next_runs(count, gene), ids)
 
     async def next_runs(self, count: int, gene: int | None = None) -> list[range]:
         """The same as `next_ids`, as ranges, which cost almost nothing per ID."""

@@ -36,7 +36,7 @@ class Supply:
         self._windows: list[Window] = []
         self._catch_up_ms = 0
         self._next_tick = self._layout.tick_at(self.clock.now_ms())
-        self._next_fill_ms = math.inf  # the time at which borrowing allows one more tick
+        self._next_fill_ms = math.inf  # borrowing allows no further tick before this time
         self._filled_offset_ms = self.clock.offset_ms
         self._closed: RingIdError | None = None
         self._pid = os.getpid()
@@ -99,23 +99,26 @@ class Supply:
         self.out_of_window = False
         for window in self._windows:
             first = max(self._next_tick, layout.tick_at(window.start_ms) + 1)
-            for tick in range(first, min(layout.tick_at(window.end_ms), layout.last_tick) + 1):
-                if filled == room:
-                    return filled
-                tick_ms = layout.start_of(tick)
-                # After a fence the node runs at half speed ahead of the clock, until that has caught up.
-                allowed_ms = tick_ms - self._borrow_ms
-                lifted_ms = max(2 * allowed_ms - window.catch_up_ms, tick_ms - window.most_ahead_ms)
-                allowed_ms = min(allowed_ms, lifted_ms)
-                if allowed_ms > now_ms:
-                    self._next_fill_ms = allowed_ms
-                    return filled
-                self._next_tick = tick + 1
-                stale_at_mono = (tick_ms + layout.tick_ms + self._age_ms - self._filled_offset_ms) / 1000
-                self.ring.push(tick, layout.ids_of(tick, self._datacenter, window.worker), stale_at_mono)
-                filled += 1
+            last = min(layout.tick_at(window.end_ms), layout.last_tick)
+            reach = layout.tick_at(self._horizon_ms(window, now_ms))
+            if ticks := range(first, min(last, reach) + 1)[: room - filled]:
+                self._next_tick = ticks.stop
+                stale_at_mono = (layout.start_of(first + 1) + self._age_ms - self._filled_offset_ms) / 1000
+                self.ring.push(ticks, layout.ids_of(first, self._datacenter, window.worker), stale_at_mono)
+                filled += len(ticks)
+            if first + len(ticks) <= last:
+                if filled < room:
+                    # The horizon never moves faster than the clock, so this is not too late.
+                    ahead_ms = layout.start_of(first + len(ticks)) - self._horizon_ms(window, now_ms)
+                    self._next_fill_ms = now_ms + ahead_ms
+                return filled
         self.out_of_window = filled < room
         return filled
+
+    def _horizon_ms(self, window: Window, now_ms: float) -> float:
+        """Above a fence the node runs ahead at half speed, until the clock has caught up."""
+        lifted_ms = min((now_ms + window.catch_up_ms) / 2 + self._borrow_ms, now_ms + window.most_ahead_ms)
+        return max(now_ms + self._borrow_ms, lifted_ms)
 
     def refusal(self) -> RingIdError | None:
         """Why waiting for a refill would not help, if so."""

@@ -173,6 +173,23 @@ def test_emptying_does_not_walk_the_ids():
     assert rig.ring.level == 0
 
 
+@pytest.mark.parametrize("first", [0, 2**63 - 40], ids=["small", "beyond a C long"])
+def test_runs_and_single_takes_share_a_slot_without_gap_or_overlap(first):
+    slot = ring_module.Slot(0, 0, range(first, first + 40, 2), 0)
+    ids = [next(slot.left), *slot.take_run(3), *slot.take_run(0), next(slot.left), *slot.take_run(10**7)]
+    assert ids == list(slot.run)
+    assert (list(slot.take_run(1)), slot.exhaust()) == ([], 0)
+
+
+@pytest.mark.parametrize("idle_ms", range(5, 60, 3))
+def test_a_lone_call_lands_on_the_oldest_fresh_tick_also_across_a_gap(idle_ms):
+    rig = Rig(window(1, 0, START_MS + 15), window(1, START_MS + 25, START_MS + 900))
+    rig.ring.take()
+    rig.clock.advance(idle_ms / 1000)
+    oldest = max(0, idle_ms - 10)
+    assert rig.times([rig.ring.take()]) == [26 if 15 < oldest <= 25 else oldest]
+
+
 def test_a_step_back_after_the_ring_has_wrapped():
     rig = Rig(ring_size=64)
     first = rig.take(20_000)
@@ -187,10 +204,13 @@ def test_a_step_back_after_the_ring_has_wrapped():
 
 
 @pytest.mark.parametrize("modulus", [4, 256])
-def test_ids_at_a_low_rate_spread_over_shards(modulus):
+@pytest.mark.parametrize(
+    "take", [lambda rig: rig.ring.take(), lambda rig: None], ids=["singly", "as a batch"]
+)
+def test_ids_at_a_low_rate_spread_over_shards(modulus, take):
     rig, counts = Rig(), Counter()
     for _ in range(25_600):
-        counts[rig.take(1)[0] % modulus] += 1
+        counts[(take(rig) or rig.take(1)[0]) % modulus] += 1
         rig.clock.advance(0.01)
     even = 25_600 / modulus
     assert len(counts) == modulus

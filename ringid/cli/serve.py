@@ -28,7 +28,7 @@ from ringid.values import show
 log = logging.getLogger("ringid")
 
 DEFAULT_HTTP_PORT = 8080
-CHECK_S = 0.25
+CHECK_S = 1
 
 
 def _option(flag: str, meaning: str, **options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:

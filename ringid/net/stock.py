@@ -51,12 +51,12 @@ class Stock:
                     runs.append(run)
                     count -= len(run)
                     continue
-                self._taken -= len(self.slot.exhaust())
+                self._taken -= self.slot.exhaust()
                 self.slot = self._queue.popleft() if self._queue else NO_SLOT
                 if self.slot is NO_SLOT:
                     return runs
-                self._queued -= len(self.slot.run)
-                self._taken += len(self.slot.run)
+                self._queued -= self.slot.size
+                self._taken += self.slot.size
                 if self._queued <= self._size // 2 and not self._wants_refill:
                     self._wants_refill = True
                     self._loop.call_soon_threadsafe(self._start_refill, self._generation)
