@@ -3,6 +3,8 @@
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${RINGID_DEV_PYTHON:-$root/.venv/bin/python}
 
+unset PYTHONDONTWRITEBYTECODE  # hundreds of child processes would each compile the package again
+
 say() { echo "$*" >&2; }
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
