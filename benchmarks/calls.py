@@ -15,9 +15,9 @@ import ringid
 from benchmarks.rows import Row, alternate
 from ringid.cli.common import run
 
-IDS = 500_000
+IDS = 100_000
 BATCH = 1000
-ROUNDS = 11
+ROUNDS = 101
 MACHINE_IDS = 4096  # 105M IDs a second before sonyflake-turbo would sleep
 STORE = "memory://"
 
@@ -53,7 +53,7 @@ def _snowflake_id():
 
 def _snowflakekit():
     config = snowflakekit.SnowflakeConfig(epoch=1_723_323_246_031)
-    return run(awaited_rate(snowflakekit.SnowflakeGenerator(config).generate, IDS // 4))
+    return run(awaited_rate(snowflakekit.SnowflakeGenerator(config).generate, IDS // 5))
 
 
 def _sonyflake():
@@ -124,7 +124,7 @@ def batches(bench):
     def theirs():
         return _rate(f"generator({BATCH})", BATCH, generator=_sonyflake())
 
-    got = alternate({"ours": partial(on_fresh_node, ours), "theirs": theirs}, bench.rounds(3 * ROUNDS))
+    got = alternate({"ours": partial(on_fresh_node, ours), "theirs": theirs}, bench.rounds(ROUNDS))
     return [Row("Batches of 1,000", "IDs/s", got["ours"], "sonyflake-turbo", got["theirs"], at_least=1)]
 
 

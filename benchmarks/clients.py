@@ -7,7 +7,7 @@ from functools import partial
 import redis.asyncio
 
 import ringid
-from benchmarks.calls import IDS, awaited_rate, node_await
+from benchmarks.calls import awaited_rate, node_await
 from benchmarks.rows import Row, alternate
 from ringid.cli.common import run
 
@@ -53,8 +53,8 @@ def round_trips(bench):
 def prefetch(bench):
     async def held(url):
         async with ringid.Client(url, prefetch=PREFETCH_S) as client:
-            await awaited_rate(client.next_id, IDS // 5)  # the size of a fetch adapts
-            return await awaited_rate(client.next_id)
+            await awaited_rate(client.next_id)  # the size of a fetch adapts
+            return await awaited_rate(client.next_id, 500_000)
 
     with bench.server() as server:
         contenders = {"held": lambda: 1e9 / run(held(server.url)), "node": lambda: 1e9 / node_await()}

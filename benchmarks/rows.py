@@ -23,7 +23,9 @@ class Row:
         """What the target judges."""
         if not self.peer:
             return median(self.ours)
-        return median(self.ours) / median(self.theirs) if median(self.theirs) > 0 else float("nan")
+        # Round by round, since a shared machine's speed drifts by more than the contenders differ.
+        pairs = zip(self.ours, self.theirs, strict=True)
+        return median(ours / theirs for ours, theirs in pairs) if min(self.theirs) > 0 else float("nan")
 
     @property
     def is_met(self):

@@ -6,15 +6,15 @@ from benchmarks import page
 from benchmarks.rows import Row, alternate, results
 
 
-def test_rows_are_judged_by_their_medians_and_misses_stay_in():
+def test_rows_are_judged_round_by_round_and_misses_stay_in():
     rows = [
-        Row("calls", "IDs/s", [1e6, 6e6, 7e6], "peer", [2e6], at_least=3),
+        Row("calls", "IDs/s", [1e6, 6e6, 7e6], "peer", [0.25e6, 3e6, 2e6], at_least=3.5),
         Row("cost", "µs", [4.5], "peer", [2], at_most=2),
         Row("errors", "errors", [1], at_most=0),
         Row("context", "ms", [1234]),
     ]
     assert results(rows).splitlines()[2:] == [
-        "| calls | 6M IDs/s ±50% | peer: 2M IDs/s | 3 | at least 3 | met |",
+        "| calls | 6M IDs/s ±50% | peer: 2M IDs/s ±69% | 3.5 | at least 3.5 | met |",
         "| cost | 4.5 µs | peer: 2 µs | 2.25 | at most 2 | **missed** |",
         "| errors | 1 errors |  |  | at most 0 errors | **missed** |",
         "| context | 1,234 ms |  |  |  |  |",
