@@ -54,23 +54,30 @@ class Client:
             return (await self.next_runs(1, gene, tag))[0][0]
         if gene is not None or tag is not None:
             gene = _check(gene, tag)
-        loop, key = asyncio.get_running_loop(), (gene, tag)
-        batch = self._batches.get(key)
-        if batch is None:
-            batch = self._batches[key] = []
-            self._senders.add(sender := loop.create_task(self._send_batch(key)))
-            sender.add_done_callback(self._senders.discard)
-        reply: asyncio.Future[int] = loop.create_future()
-        batch.append(reply)
-        return await reply
+        batches, key = self._batches, (gene, tag)
+        reply: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        if batch := batches.get(key):
+            batch.append(reply)
+            return await reply
+        batch = batches[key] = [reply]
+        try:
+            await asyncio.sleep(0)  # the other calls of this turn join
+        except BaseException:
+            reply.cancel()
+            raise
+        finally:
+            del batches[key]
+            if len(batch) > 1:  # a task of its own, so that cancelling one call fails no other
+                self._senders.add(sender := asyncio.create_task(self._send_batch(batch, key)))
+                sender.add_done_callback(self._senders.discard)
+        return await (reply if len(batch) > 1 else self._fetch_one(gene, tag))
 
     @property
     def _slot(self) -> Slot:
         """Where prefetch holds the next snowflake ID."""
         return stock.slot if (stock := self._stocks.get(None)) else NO_SLOT
 
-    async def _send_batch(self, key: _Key) -> None:
-        batch = self._batches.pop(key)
+    async def _send_batch(self, batch: list[asyncio.Future[int]], key: _Key) -> None:
         try:
             ids = flatten(await self._fetch(len(batch), *key))
         except BaseException as error:
@@ -112,15 +119,20 @@ class Client:
         stock = self._stocks.get(tag) if _check(gene, tag) is None else None
         return stock.take_now(count) if stock else []
 
+    async def _fetch_one(self, gene: int | None, tag: str | None) -> int:
+        id = await self._servers.call("next_id", _options(gene, tag))
+        if type(id) is not int:
+            raise RingIdError(f"asked for an ID, and the server sent {show(id)}")
+        return id
+
     async def _fetch(self, count: int, gene: int | None, tag: str | None) -> list[range]:
-        options = [] if gene is None and tag is None else [{"gene": gene, "tag": tag}]
         if count == 1:
-            id = await self._servers.call("next_id", options)
-            return _read_runs([[id, 1, 1]], 1)
+            id = await self._fetch_one(gene, tag)
+            return [range(id, id + 1)]
         runs = []
         for done in range(0, count, MAX_RUN_IDS):
             part = min(count - done, MAX_RUN_IDS)
-            runs += _read_runs(await self._servers.call("next_runs", [part, *options]), part)
+            runs += _read_runs(await self._servers.call("next_runs", [part, *_options(gene, tag)]), part)
         return runs
 
     async def decode(self, id: int | str) -> dict[str, Any]:
@@ -162,6 +174,10 @@ def _check(gene: Any, tag: object) -> int | None:
     if tag is not None and not (isinstance(tag, str) and len(tag) <= MAX_TAG_CHARS):
         raise InvalidRequest(f"tag is {show(tag)}: expected text of up to {MAX_TAG_CHARS} characters")
     return None if gene is None else check_key(gene) % 2**63
+
+
+def _options(gene: int | None, tag: str | None) -> list[Any]:
+    return [] if gene is None and tag is None else [{"gene": gene, "tag": tag}]
 
 
 def _read_runs(reply: Any, count: int) -> list[range]:

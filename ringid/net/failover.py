@@ -4,6 +4,7 @@ Repeating a call is safe: a reply that was lost leaves a gap, never a duplicate.
 """
 
 import asyncio
+import math
 import ssl
 from typing import Any
 
@@ -44,20 +45,19 @@ class Failover:
         failures: dict[int, Unavailable] = {}
         attempts, pause_s = 0, FIRST_PAUSE_S
         while not self.is_closed:
-            index, link = self._current, None
+            index = self._current
+            # Each server gets a share of the time, so that a frozen one leaves some for the others.
+            due = min(deadline, loop.time() + timeout_s / servers)
             try:
-                # Each server gets a share of the time, so that a frozen one leaves some for the others.
-                async with asyncio.timeout_at(min(deadline, loop.time() + timeout_s / servers)):
-                    link = self._links.get(index)
-                    if link is None or not link.is_usable:
+                link = self._links.get(index)
+                if link is None or not link.is_usable:
+                    async with asyncio.timeout_at(due):
                         link = await self._connect(index)
-                    return await link.call(method, params)
+                return await link.call(method, params, due)
             except Unavailable as error:
                 failures[index] = error
             except TimeoutError:
                 failures.setdefault(index, Unavailable("no reply in time"))
-                if link:
-                    link.retire()
             except ssl.SSLCertVerificationError as error:
                 raise ConfigError(f"{self._name(index)}: {error.verify_message}: check tls_ca") from None
             except OSError as error:
@@ -85,7 +85,7 @@ class Failover:
                 _, link = await loop.create_connection(Link, *self._addresses[index], ssl=self._tls)
                 try:
                     if self._settings.token:
-                        await link.call("auth", [self._settings.token])
+                        await link.call("auth", [self._settings.token], math.inf)
                     if self.is_closed:
                         raise ConnectionError("the client is closed")
                 except BaseException:

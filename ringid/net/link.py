@@ -1,6 +1,7 @@
 """One client connection, on which any number of calls are in flight."""
 
 import asyncio
+import math
 from typing import Any
 
 import msgpack
@@ -14,7 +15,9 @@ MAX_REPLY_ITEMS = 1_000_001
 class Link(asyncio.Protocol):
     def __init__(self) -> None:
         self.is_usable = True
-        self._replies: dict[int, asyncio.Future[Any]] = {}
+        self._replies: dict[int, tuple[asyncio.Future[Any], float]] = {}  # each with the time it is due
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
         self._msgid = 0
         self._pack = msgpack.Packer(unicode_errors="surrogatepass").pack
         self._unpacker = msgpack.Unpacker(
@@ -26,13 +29,19 @@ class Link(asyncio.Protocol):
         self._transport: asyncio.Transport = transport
         self._loop = asyncio.get_running_loop()
 
-    async def call(self, method: str, params: list[Any]) -> Any:
-        """A reply is matched by its number, so that of a cancelled call reaches nobody."""
+    async def call(self, method: str, params: list[Any], due: float) -> Any:
+        """Raises `TimeoutError` at the loop's time `due`.
+
+        A reply is matched by its number, so that of a cancelled call reaches nobody.
+        """
         if self._transport.is_closing():
             raise ConnectionError(self._failure)
         msgid = self._msgid = (self._msgid + 1) % 2**32
         self._transport.write(self._pack((REQUEST, msgid, method, params)))
-        reply = self._replies[msgid] = self._loop.create_future()
+        reply = self._loop.create_future()
+        self._replies[msgid] = reply, due
+        if due < self._timer_due:
+            self._set_timer(due)
         try:
             return await reply
         finally:
@@ -40,11 +49,29 @@ class Link(asyncio.Protocol):
             if not self.is_usable and not self._replies:
                 self._transport.abort()
 
+    def _set_timer(self, due: float) -> None:
+        """One timer serves all calls, since one for each would cost as much as the rest of the call."""
+        if self._timer:
+            self._timer.cancel()
+        self._timer_due = due
+        self._timer = self._loop.call_at(due, self._expire) if due < math.inf else None
+
+    def _expire(self) -> None:
+        """After a timeout the link takes no more calls, and closes once those in flight have ended."""
+        now, next_due = max(self._loop.time(), self._timer_due), math.inf
+        for reply, due in self._replies.values():
+            if due > now:
+                next_due = min(next_due, due)
+            elif not reply.done():
+                self.is_usable = False
+                reply.set_exception(TimeoutError())
+        self._set_timer(next_due)
+
     def data_received(self, data: bytes) -> None:
         try:
             self._unpacker.feed(data)
             for _, msgid, error, result in self._unpacker:
-                if (reply := self._replies.get(msgid)) and not reply.done():
+                if (call := self._replies.get(msgid)) and not (reply := call[0]).done():
                     if error is None:
                         reply.set_result(result)
                     else:
@@ -55,15 +82,10 @@ class Link(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_usable = False
-        for reply in self._replies.values():
+        self._set_timer(math.inf)
+        for reply, _ in self._replies.values():
             if not reply.done():
                 reply.set_exception(ConnectionError(self._failure))
-
-    def retire(self) -> None:
-        """Take no more calls, and close once those in flight have ended."""
-        self.is_usable = False
-        if not self._replies:
-            self._transport.abort()
 
     def abort(self) -> None:
         self.is_usable = False

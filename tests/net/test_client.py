@@ -7,6 +7,7 @@ import pytest
 
 from ringid import Client, ClockError, ConfigError, InvalidRequest, RingIdError, Unavailable, UnknownTag
 from ringid.errors import BY_CODE
+from ringid.net.link import Link
 from ringid.net.service import Limits
 from tests.harness.checks import increasing
 from tests.harness.clocks import ManualClock
@@ -67,6 +68,48 @@ async def test_concurrent_calls_go_out_as_one_request():
         calls.pop(0).cancel()
         server.reply(request, [[500, 100, 1]])
         assert await asyncio.gather(*calls) == list(range(501, 600))
+
+
+async def test_cancelling_the_first_call_before_its_batch_goes_out_fails_no_other():
+    async with puppet() as server, Client(f"tcp://{server.address}") as client:
+        first, *others = (asyncio.create_task(client.next_id()) for _ in range(3))
+        asyncio.get_running_loop().call_soon(first.cancel)
+        server.reply(await server.requests.get(), [[500, 3, 1]])
+        assert await asyncio.gather(*others) == [501, 502]
+        assert first.cancelled()
+
+
+async def test_a_lone_call_cancelled_before_it_goes_out_leaves_the_client_usable():
+    async with puppet() as server, Client(f"tcp://{server.address}") as client:
+        asyncio.get_running_loop().call_soon(asyncio.create_task(client.next_id()).cancel)
+        await asyncio.sleep(0.01)
+        call = asyncio.create_task(client.next_id())
+        server.reply(await server.requests.get(), 7)
+        assert await call == 7
+
+
+async def test_each_call_on_a_link_times_out_when_it_is_due():
+    async with puppet() as server:
+        loop = asyncio.get_running_loop()
+        _, link = await loop.create_connection(Link, *server.address.split(":"))
+        patient, second, first = (
+            asyncio.create_task(link.call("status", [], loop.time() + wait_s)) for wait_s in (600, 0.05, 0.01)
+        )
+        for call in (first, second):
+            with pytest.raises(TimeoutError):
+                await call
+        assert not link.is_usable
+        server.reply(await server.requests.get(), "late")
+        assert await patient == "late"
+
+
+@pytest.mark.parametrize("result", [None, True, 1.0, "1", [1]])
+async def test_a_reply_that_is_no_integer_gives_no_id(result):
+    async with puppet() as server, Client(f"tcp://{server.address}") as client:
+        call = asyncio.create_task(client.next_id())
+        server.reply(await server.requests.get(), result)
+        with pytest.raises(RingIdError, match="asked for an ID"):
+            await call
 
 
 async def test_the_reply_to_a_cancelled_call_reaches_nobody():
