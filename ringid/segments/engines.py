@@ -5,6 +5,7 @@ and never left on a primary that has been replaced.
 """
 
 import os
+import sqlite3
 import ssl
 from typing import Any
 from urllib.parse import urlencode
@@ -78,8 +79,16 @@ def _sqlite(url: URL, timeout: float) -> AsyncEngine:
         raise ValueError("a file and no options: sqlite:///relative/path or sqlite:////absolute/path")
     path = os.path.abspath(os.path.expanduser(str(url.database)))
     # Giving up a little before the caller does lets the error name the lock.
-    arguments = {"timeout": min(timeout * 0.8, MAX_SQLITE_BUSY_SECONDS), "isolation_level": None}
-    engine = _create(URL.create("sqlite+aiosqlite", database=path), "SQLite", "sql", connect_args=arguments)
+    busy_s = min(timeout * 0.8, MAX_SQLITE_BUSY_SECONDS)
+
+    async def connect() -> Any:
+        """Opened here, since aiosqlite's thread outlives an open that fails, and prints a traceback."""
+        import aiosqlite
+
+        opened = sqlite3.connect(path, timeout=busy_s, isolation_level=None, check_same_thread=False)
+        return await aiosqlite.Connection(lambda: opened, iter_chunk_size=64)
+
+    engine = _create(URL.create("sqlite+aiosqlite", database=path), "SQLite", "sql", async_creator=connect)
 
     @event.listens_for(engine.sync_engine, "begin")
     def begin(connection: Any) -> None:

@@ -79,6 +79,16 @@ async def test_a_file_that_is_no_database_or_has_no_folder_is_a_config_error(sql
                 await segments.create("order")
 
 
+async def test_a_sqlite_file_that_cannot_be_opened_prints_no_traceback(tmp_path, monkeypatch):
+    escaped = []
+    monkeypatch.setattr("threading.excepthook", escaped.append)
+    async with Segments(f"sqlite:///{tmp_path}") as segments:
+        for _ in range(50):
+            with pytest.raises(ConfigError, match="unable to open"):
+                await segments.create("order")
+    assert escaped == []
+
+
 @pytest.mark.parametrize("kind", [PostgresServer, MariaDbServer])
 async def test_tls_is_verified_when_the_url_asks(kind, tmp_path):
     authority, server = trustme.CA(), kind(tmp_path)
