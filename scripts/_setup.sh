@@ -59,7 +59,12 @@ need_python() {
         "$base" -m venv "$root/.venv"
     fi
     say "Installing ringid${1:+[$1]} into .venv"
-    "$python" -m pip install --quiet --disable-pip-version-check --editable "$root${1:+[$1]}" >&2
+    installer='pip --disable-pip-version-check'
+    case ${1:-} in dev | bench)  # over a hundred packages, which uv installs ten times as fast
+        "$python" -m $installer install --quiet uv >&2
+        installer='uv pip' ;;
+    esac
+    "$python" -m $installer install --quiet --editable "$root${1:+[$1]}" >&2
     cp "$root/pyproject.toml" "$stamp"
 }
 
