@@ -76,7 +76,10 @@ class SqliteStore(Store):
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
         try:
-            with _operation, closing(sqlite3.connect(self.path, BUSY_TIMEOUT_S, isolation_level=None)) as db:
+            with (
+                _operation,
+                closing(sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None)) as db,
+            ):
                 db.execute("PRAGMA synchronous = EXTRA")
                 db.execute(begin)
                 yield db

@@ -70,6 +70,14 @@ async def test_concurrent_calls_go_out_as_one_request():
         assert await asyncio.gather(*calls) == list(range(501, 600))
 
 
+@pytest.mark.parametrize("factory", list(dict.fromkeys([None, getattr(asyncio, "eager_task_factory", None)])))
+async def test_lone_and_concurrent_calls_under_each_task_factory(serve, factory):
+    asyncio.get_running_loop().set_task_factory(factory)
+    async with Client((await serve()).url) as client:
+        ids = [await client.next_id(), *await asyncio.gather(*(client.next_id() for _ in range(10)))]
+    assert increasing(ids)
+
+
 async def test_cancelling_the_first_call_before_its_batch_goes_out_fails_no_other():
     async with puppet() as server, Client(f"tcp://{server.address}") as client:
         first, *others = (asyncio.create_task(client.next_id()) for _ in range(3))
