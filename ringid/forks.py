@@ -6,6 +6,7 @@ import weakref
 from typing import Protocol
 
 IMPORTED_IN_PID = os.getpid()
+HOOK_TRIES = 8
 
 
 class Inheritable(Protocol):
@@ -21,19 +22,28 @@ keep_alive = _inherited.append
 
 
 def watch(owner: Inheritable) -> None:
-    """Call `owner._after_fork()` in every child that is forked while `owner` lives."""
+    """Call `owner._after_fork()` in every child that is forked while `owner` lives; perhaps twice."""
     _watched.add(owner)
 
 
+_notified = [True]
+
+
 def _notify() -> None:
-    owners = list(_watched)
-    _inherited.extend(owners)
-    for owner in owners:
-        owner._after_fork()
+    if not _notified:
+        owners = list(_watched)
+        _inherited.extend(owners)
+        for owner in owners:
+            owner._after_fork()
+        _notified.append(True)
 
 
+# A signal handler's exception ends a hook, and Python then lets the child go on, with its parent's IDs. So
+# the hook is registered several times, after one in C that no handler can interrupt.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_notify)
+    os.register_at_fork(after_in_child=_notified.clear)
+    for _ in range(HOOK_TRIES):
+        os.register_at_fork(after_in_child=_notify)
 
 
 def lock_against_forks() -> threading.Lock:

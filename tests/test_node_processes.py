@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -70,3 +71,28 @@ def test_an_inherited_node_raises_and_leaves_its_parents_lease_alone(redis_url):
         assert [row["state"] for row in parent.run(admin.inspect(redis_url))["workers"]] == ["held"]
         parent.run(node.close())
         assert [row["state"] for row in parent.run(admin.inspect(redis_url))["workers"]] == ["released"]
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("place", ["_notify", "_after_fork", "abandon", "empty", "_retire", "exhaust"])
+def test_a_signal_handler_that_raises_in_the_fork_hook_leaves_the_child_no_id(place):
+    parent_pid = os.getpid()
+
+    def interrupt_once(frame, *_):  # raising also ends the tracing
+        if os.getpid() != parent_pid and frame.f_code.co_name == place:
+            raise SystemExit
+
+    with asyncio.Runner() as parent:
+        parent.run((node := Node(f"memory://{uuid.uuid4()}", max_age=60)).start())
+        node.next_id_nowait()
+        sys.settrace(interrupt_once)
+        if (pid := os.fork()) == 0:
+            try:
+                node.next_id_nowait()
+            except Unavailable:
+                os._exit(0 if sys.gettrace() is None else 2)
+            finally:
+                os._exit(1)
+        sys.settrace(None)
+        assert os.waitpid(pid, 0)[1] == 0
+        parent.run(node.close())

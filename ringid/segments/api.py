@@ -154,7 +154,8 @@ class Segments:
     def _after_fork(self) -> None:
         self._ended = "this Segments was inherited through a fork: open a new one in the child"
         # Hidden rather than freed: finalizing the parent's tasks here could touch its connections.
-        self._inherited, self._supplies = self._supplies, {}
+        forks.keep_alive(self._supplies)
+        self._supplies = {}
 
     def _check_open(self) -> asyncio.AbstractEventLoop:
         if self._supplies and self._pid != os.getpid():  # a fork that skipped Python's hooks
