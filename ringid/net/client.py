@@ -39,7 +39,7 @@ class Client:
     def _reset(self) -> None:
         self._servers = Failover(self.settings)
         self._batches: dict[_Key, list[asyncio.Future[int]]] = {}
-        self._senders: set[asyncio.Task[None]] = set()
+        self._senders: set[asyncio.Task[list[range]]] = set()
         self._stocks: dict[str | None, Stock] = {}
 
     async def next_id(self, gene: int | None = None, tag: str | None = None) -> int:
@@ -68,8 +68,8 @@ class Client:
         finally:
             del batches[key]
             if len(batch) > 1:  # a task of its own, so that cancelling one call fails no other
-                self._senders.add(sender := asyncio.create_task(self._send_batch(batch, key)))
-                sender.add_done_callback(self._senders.discard)
+                self._senders.add(sender := asyncio.create_task(self._fetch(len(batch), gene, tag)))
+                sender.add_done_callback(partial(self._hand_out, batch))
         return await (reply if len(batch) > 1 else self._fetch_one(gene, tag))
 
     @property
@@ -77,22 +77,19 @@ class Client:
         """Where prefetch holds the next snowflake ID."""
         return stock.slot if (stock := self._stocks.get(None)) else NO_SLOT
 
-    async def _send_batch(self, batch: list[asyncio.Future[int]], key: _Key) -> None:
-        try:
-            ids = flatten(await self._fetch(len(batch), *key))
-        except BaseException as error:
-            failure = (
-                error if isinstance(error, RingIdError) else Unavailable(f"the request ended in {error!r}")
-            )
-            for reply in batch:
-                if not reply.done():
-                    reply.set_exception(type(failure)(*failure.args))
-            if not isinstance(error, Exception):
-                raise
-        else:
-            for reply, id in zip(batch, ids, strict=True):
+    def _hand_out(self, batch: list[asyncio.Future[int]], sender: asyncio.Task[list[range]]) -> None:
+        self._senders.discard(sender)
+        error = Unavailable("the request was cancelled") if sender.cancelled() else sender.exception()
+        if error is None:
+            for reply, id in zip(batch, flatten(sender.result()), strict=True):
                 if not reply.done():
                     reply.set_result(id)
+            return
+        if not isinstance(error, RingIdError):
+            error = Unavailable(f"the request ended in {error!r}")
+        for reply in batch:
+            if not reply.done():
+                reply.set_exception(type(error)(*error.args))
 
     async def next_ids(self, count: int, gene: int | None = None, tag: str | None = None) -> list[int]:
         """`count` increasing IDs, at most 10,000,000."""
@@ -151,7 +148,7 @@ class Client:
         self._servers.close()
         for stock in self._stocks.values():
             stock.close()
-        await asyncio.gather(*self._senders, asyncio.sleep(0))
+        await asyncio.gather(*self._senders, asyncio.sleep(0), return_exceptions=True)
 
     async def __aenter__(self) -> Self:
         await self.start()

@@ -6,6 +6,8 @@ Repeating a call is safe: a reply that was lost leaves a gap, never a duplicate.
 import asyncio
 import math
 import ssl
+import weakref
+from functools import partial
 from typing import Any
 
 from ringid import urls
@@ -36,23 +38,22 @@ class Failover:
         self._settings = settings
         self._current = 0
         self._links: dict[int, Link] = {}
-        self._connecting = [asyncio.Lock() for _ in self._addresses]
+        self._opened: weakref.WeakSet[Link] = weakref.WeakSet()  # a replaced link may still have calls
+        self._connecting: dict[int, asyncio.Task[Link]] = {}
+        self._share_s = settings.timeout / len(self._addresses)  # a frozen server leaves time for the others
         self.is_closed = False
 
     async def call(self, method: str, params: list[Any]) -> Any:
-        loop, timeout_s, servers = asyncio.get_running_loop(), self._settings.timeout, len(self._addresses)
-        deadline = loop.time() + timeout_s
+        loop, servers = asyncio.get_running_loop(), len(self._addresses)
+        deadline = loop.time() + self._settings.timeout
         failures: dict[int, Unavailable] = {}
         attempts, pause_s = 0, FIRST_PAUSE_S
         while not self.is_closed:
-            index = self._current
-            # Each server gets a share of the time, so that a frozen one leaves some for the others.
-            due = min(deadline, loop.time() + timeout_s / servers)
+            index, due = self._current, min(deadline, loop.time() + self._share_s)
             try:
                 link = self._links.get(index)
                 if link is None or not link.is_usable:
-                    async with asyncio.timeout_at(due):
-                        link = await self._connect(index)
+                    link = await self._wait_for_link(index, due - loop.time())
                 return await link.call(method, params, due)
             except Unavailable as error:
                 failures[index] = error
@@ -62,8 +63,7 @@ class Failover:
                 raise ConfigError(f"{self._name(index)}: {error.verify_message}: check tls_ca") from None
             except OSError as error:
                 failures[index] = Unavailable(str(error) or "the connection failed")
-            if self._current == index:
-                self._current = (index + 1) % servers
+            self._leave(index)
             attempts += 1
             wait_s = 0 if attempts % servers else pause_s
             if loop.time() + wait_s + 0.001 >= deadline:
@@ -77,24 +77,42 @@ class Failover:
     def _name(self, index: int) -> str:
         return urls.format_address(self._addresses[index])
 
+    def _leave(self, index: int) -> None:
+        if self._current == index:
+            self._current = (index + 1) % len(self._addresses)
+
+    async def _wait_for_link(self, index: int, wait_s: float) -> Link:
+        """Calls share one attempt. It outlives them, so that impatient callers too leave a dead server."""
+        attempt = self._connecting.get(index)
+        if attempt is None or attempt.done():
+            attempt = self._connecting[index] = asyncio.create_task(self._connect(index))
+            attempt.add_done_callback(partial(self._leave_if_failed, index))
+        await asyncio.wait([attempt], timeout=wait_s)
+        if not attempt.done() or attempt.cancelled():
+            raise TimeoutError
+        return attempt.result()
+
+    def _leave_if_failed(self, index: int, attempt: asyncio.Task[Link]) -> None:
+        if attempt.cancelled() or attempt.exception():
+            self._leave(index)
+
     async def _connect(self, index: int) -> Link:
-        async with self._connecting[index]:
-            link = self._links.get(index)
-            if link is None or not link.is_usable:
-                loop = asyncio.get_running_loop()
-                _, link = await loop.create_connection(Link, *self._addresses[index], ssl=self._tls)
-                try:
-                    if self._settings.token:
-                        await link.call("auth", [self._settings.token], math.inf)
-                    if self.is_closed:
-                        raise ConnectionError("the client is closed")
-                except BaseException:
-                    link.abort()
-                    raise
-                self._links[index] = link
-            return link
+        loop, new_link = asyncio.get_running_loop(), partial(Link, partial(self._leave, index))
+        async with asyncio.timeout(self._share_s):
+            _, link = await loop.create_connection(new_link, *self._addresses[index], ssl=self._tls)
+            self._opened.add(link)
+            try:
+                if self._settings.token:
+                    await link.call("auth", [self._settings.token], math.inf)
+            except BaseException:
+                link.abort()
+                raise
+        self._links[index] = link
+        return link
 
     def close(self) -> None:
         self.is_closed = True
-        for link in self._links.values():
+        for attempt in self._connecting.values():
+            attempt.cancel()
+        for link in list(self._opened):
             link.abort()

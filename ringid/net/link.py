@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from typing import Any
 
 import msgpack
@@ -13,8 +14,14 @@ MAX_REPLY_ITEMS = 1_000_001
 
 
 class Link(asyncio.Protocol):
-    def __init__(self) -> None:
+    """Once a reply is overdue, it calls `on_silence`, takes no more calls, and closes after the last.
+
+    A cancelled call stays on the books, or callers with short deadlines of their own would hide a dead peer.
+    """
+
+    def __init__(self, on_silence: Callable[[], None]) -> None:
         self.is_usable = True
+        self._on_silence = on_silence
         self._replies: dict[int, tuple[asyncio.Future[Any], float]] = {}  # each with the time it is due
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
@@ -29,11 +36,8 @@ class Link(asyncio.Protocol):
         self._transport: asyncio.Transport = transport
         self._loop = asyncio.get_running_loop()
 
-    async def call(self, method: str, params: list[Any], due: float) -> Any:
-        """Raises `TimeoutError` at the loop's time `due`.
-
-        A reply is matched by its number, so that of a cancelled call reaches nobody.
-        """
+    def call(self, method: str, params: list[Any], due: float) -> asyncio.Future[Any]:
+        """The result, or `TimeoutError` at the loop's time `due`."""
         if self._transport.is_closing():
             raise ConnectionError(self._failure)
         msgid = self._msgid = (self._msgid + 1) % 2**32
@@ -42,12 +46,22 @@ class Link(asyncio.Protocol):
         self._replies[msgid] = reply, due
         if due < self._timer_due:
             self._set_timer(due)
+        return reply
+
+    def data_received(self, data: bytes) -> None:
         try:
-            return await reply
-        finally:
-            del self._replies[msgid]
-            if not self.is_usable and not self._replies:
-                self._transport.abort()
+            self._unpacker.feed(data)
+            for _, msgid, error, result in self._unpacker:
+                failure = None if error is None else error_from_wire(error)
+                if (call := self._replies.pop(msgid, None)) and not (reply := call[0]).done():
+                    if failure is None:
+                        reply.set_result(result)
+                    else:
+                        reply.set_exception(failure)
+        except (ValueError, TypeError, msgpack.UnpackException):
+            self._failure = "the reply is not MessagePack-RPC: check the port"
+            self.abort()
+        self._close_if_spent()
 
     def _set_timer(self, due: float) -> None:
         """One timer serves all calls, since one for each would cost as much as the rest of the call."""
@@ -57,28 +71,20 @@ class Link(asyncio.Protocol):
         self._timer = self._loop.call_at(due, self._expire) if due < math.inf else None
 
     def _expire(self) -> None:
-        """After a timeout the link takes no more calls, and closes once those in flight have ended."""
-        now, next_due = max(self._loop.time(), self._timer_due), math.inf
-        for reply, due in self._replies.values():
-            if due > now:
-                next_due = min(next_due, due)
-            elif not reply.done():
-                self.is_usable = False
+        now = max(self._loop.time(), self._timer_due)
+        overdue = [msgid for msgid, (_, due) in self._replies.items() if due <= now]
+        if overdue and self.is_usable:
+            self.is_usable = False
+            self._on_silence()
+        for msgid in overdue:
+            if not (reply := self._replies.pop(msgid)[0]).done():
                 reply.set_exception(TimeoutError())
-        self._set_timer(next_due)
+        self._set_timer(min((due for _, due in self._replies.values()), default=math.inf))
+        self._close_if_spent()
 
-    def data_received(self, data: bytes) -> None:
-        try:
-            self._unpacker.feed(data)
-            for _, msgid, error, result in self._unpacker:
-                if (call := self._replies.get(msgid)) and not (reply := call[0]).done():
-                    if error is None:
-                        reply.set_result(result)
-                    else:
-                        reply.set_exception(error_from_wire(error))
-        except (ValueError, TypeError, msgpack.UnpackException):
-            self._failure = "the reply is not MessagePack-RPC: check the port"
-            self.abort()
+    def _close_if_spent(self) -> None:
+        if not self.is_usable and not self._replies:
+            self._transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_usable = False
@@ -86,6 +92,7 @@ class Link(asyncio.Protocol):
         for reply, _ in self._replies.values():
             if not reply.done():
                 reply.set_exception(ConnectionError(self._failure))
+        self._replies.clear()
 
     def abort(self) -> None:
         self.is_usable = False

@@ -181,9 +181,9 @@ class _Connection(asyncio.Protocol):
                 if not self._calls:  # else it would pass this connection's earlier calls
                     result.add(self._server.service.runs_now(result.missing, result.gene, result.tag))
                 if result.missing:
+                    self._waiting_ids += result.missing
                     self._calls.add(call := asyncio.create_task(self._answer_later(msgid, result)))
                     call.add_done_callback(self._finish)
-                    self._waiting_ids += result.missing
                     return None
                 result = result.result()
             return self._reply(msgid, None, result)

@@ -98,15 +98,17 @@ async def test_a_lone_call_cancelled_before_it_goes_out_leaves_the_client_usable
 
 async def test_each_call_on_a_link_times_out_when_it_is_due():
     async with puppet() as server:
-        loop = asyncio.get_running_loop()
-        _, link = await loop.create_connection(Link, *server.address.split(":"))
+        loop, silences = asyncio.get_running_loop(), []
+        _, link = await loop.create_connection(
+            lambda: Link(lambda: silences.append(1)), *server.address.split(":")
+        )
         patient, second, first = (
-            asyncio.create_task(link.call("status", [], loop.time() + wait_s)) for wait_s in (600, 0.05, 0.01)
+            link.call("status", [], loop.time() + wait_s) for wait_s in (600, 0.05, 0.01)
         )
         for call in (first, second):
             with pytest.raises(TimeoutError):
                 await call
-        assert not link.is_usable
+        assert (link.is_usable, silences) == (False, [1])
         server.reply(await server.requests.get(), "late")
         assert await patient == "late"
 
@@ -165,6 +167,38 @@ async def test_failover_past_a_dead_a_frozen_and_a_refusing_server(serve):
                 await client.next_id()
         assert (frozen.requests.qsize(), good.node.status()["issued"]) == (1, 3)
         assert refusing.service.errors == {ClockError.__name__: 1}
+
+
+@pytest.mark.parametrize("token", [None, "a token, whose check is part of connecting"])
+async def test_callers_with_shorter_deadlines_of_their_own_still_leave_a_frozen_server(token):
+    async with puppet() as frozen, puppet() as other:
+        async with Client(f"tcp://{frozen.address},{other.address}", timeout=0.4, token=token) as client:
+            for _ in range(200):
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(client.next_id(), 0.02)
+                if other.requests.qsize():
+                    break
+        assert other.requests.qsize()
+
+
+async def test_a_prefetching_client_replaces_a_silent_connection():
+    async with puppet() as server, Client(f"tcp://{server.address}", timeout=0.3, prefetch=1) as client:
+        call = asyncio.create_task(client.next_id())
+        server.reply(await server.requests.get(), 7)
+        assert await call == 7
+        silent = server.writer
+        with pytest.raises(Unavailable, match="no reply"):
+            await client.next_id()
+        await until(silent.is_closing)
+
+
+async def test_a_batch_whose_request_is_cancelled_before_it_begins_fails():
+    async with Client(f"tcp://127.0.0.1:{free_port()}", timeout=600) as client:
+        calls = [asyncio.create_task(client.next_id()) for _ in range(2)]
+        while not client._senders:
+            await asyncio.sleep(0)
+        next(iter(client._senders)).cancel()
+        assert list(map(type, await asyncio.gather(*calls, return_exceptions=True))) == [Unavailable] * 2
 
 
 async def test_with_no_server_the_error_names_each_address():
