@@ -108,7 +108,7 @@ class Node:
         return [] if self._producer.waiters else self._add_genes(self._producer.take_now(count), gene)
 
     def _take(self, key: int | None) -> int | None:
-        """An ID from the ring, where none is 0, or None if it needs a refill."""
+        """An ID from the ring, or None if it needs a refill. No ID is zero, so callers may use `or`."""
         id = self._ring.take(None if key is None else self.layout.gene_of(key))
         self._slot = self._ring.slot
         return id

@@ -61,7 +61,7 @@ class Producer:
     def _turn(self) -> float:
         supply, ring = self._supply, self._supply.ring
         self._is_woken = False
-        while supply.refill(ring.size) | self._serve_waiters():
+        while supply.refill(ring.size) | self._serve_waiters():  # not `or`: both must run
             if not self.waiters:
                 break
         while supply.clock.notices:

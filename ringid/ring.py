@@ -14,7 +14,6 @@ a signal handler, landing between any two, can lose IDs but not repeat them.
 
 import math
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice, repeat
@@ -24,6 +23,7 @@ from typing import Any
 
 from ringid.clock import ReadClock, real_monotonic
 from ringid.layout import Layout
+from ringid.locks import new_lock
 
 MAX_SKIP_BITS = 8
 STRIDE = 16  # stale slots are passed this many at a time
@@ -63,6 +63,7 @@ class Slot:
 
     # Both of these take constant time. Each reads what is left and moves the iterator inside one C-level
     # expression that runs no bytecode and makes no container, so no other thread can come between the two.
+    # `__setstate__` stops at the end of the range, so moving too far is harmless.
 
     def exhaust(self) -> int:
         """Take all that is left, and return how many that was."""
@@ -75,7 +76,7 @@ class Slot:
         left: Any = self.left
         if _STATE_IS_RELATIVE:
             count, _ = map(call, (left.__length_hint__, partial(left.__setstate__, most)))
-        else:
+        else:  # the hint is read once for the count, and once to work out the new position
             hint = (left.__length_hint__,)
             moved = map(left.__setstate__, map(sub, (self.size + most,), map(call, hint)))
             count, _ = next(zip(map(call, hint), moved))  # noqa: B905
@@ -112,8 +113,9 @@ class Ring:
         # are mostly consecutive, so the time since the cursor's deadline says which slot is the first alive.
         slot, now = self.slot, self._monotonic()
         if gene is None and now >= slot.stale_at_mono and slot is not NO_SLOT:
-            index = slot.index + ((now - slot.stale_at_mono) / self._tick_s).__int__()
+            index = slot.index + ((now - slot.stale_at_mono) / self._tick_s).__int__()  # cheaper than int()
             dead, slot = self._slots[index & self._mask], self._slots[(index + 1) & self._mask]
+            # The guess holds if a stale slot is followed directly by a fresh one that has been filled.
             if dead.stale_at_mono <= now < slot.stale_at_mono and dead.index + 1 == slot.index < self._head:
                 for id in islice(slot.left, slot.skip, None):
                     self.slot = slot
@@ -151,7 +153,8 @@ class Ring:
         if slot is not behind:
             # At low rates every ID would be the first of its tick, and `id % 16` would pick one shard.
             if now >= behind.stale_at_mono and length_hint(slot.left) == slot.size:
-                self._skipped_ids += len(slot.take_run(slot.skip))
+                skipped = len(slot.take_run(slot.skip))
+                self._skipped_ids += skipped
             self.slot = slot
             if index >= self._low_index:
                 self._low_index = math.inf
@@ -245,4 +248,4 @@ class LockedRing(Ring):
             super()._retire(slot)
 
     def drop_lock(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()

@@ -7,7 +7,6 @@ holds one lock, never across I/O or an await.
 
 import math
 import os
-import threading
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from ringid.clock import Clock, ReadClock
 from ringid.errors import ConfigError, RingIdError, Unavailable
 from ringid.lease import Window
+from ringid.locks import new_lock
 from ringid.ring import HAS_GIL, LockedRing, Ring
 from ringid.settings import Settings
 from ringid.values import iso
@@ -40,7 +40,7 @@ class Supply:
         self._filled_offset_ms = self.clock.offset_ms
         self._closed: RingIdError | None = None
         self._pid = os.getpid()
-        self._lock: Any = threading.RLock()
+        self._lock = new_lock()
 
     def _locked(self) -> Any:
         if self._pid != os.getpid():  # a fork that ran no hooks
@@ -91,7 +91,10 @@ class Supply:
             self.clock.observe()
             self._follow_clock()
             self._next_fill_ms = math.inf
-            return 0 if self.clock.refusal() else self._fill(min(most, self.ring.make_room()))
+            filled = 0 if self.clock.refusal() else self._fill(min(most, self.ring.make_room()))
+            if self.is_inherited:  # a signal handler forked meanwhile
+                self.ring.empty()
+            return filled
 
     def _fill(self, room: int) -> int:
         layout, now_ms, filled = self._layout, self.clock.now_ms(), 0
@@ -155,7 +158,7 @@ class Supply:
 
     def abandon(self) -> None:
         """In a forked child: the windows, and every ID in the ring, are the parent's."""
-        self._pid, self._lock, self._closed = os.getpid(), threading.RLock(), Unavailable(FORKED)
+        self._pid, self._lock, self._closed = os.getpid(), new_lock(), Unavailable(FORKED)
         self.is_inherited = True
         self.ring.drop_lock()
         self.ring.empty()

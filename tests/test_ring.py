@@ -286,6 +286,15 @@ def test_an_exception_at_any_line_of_a_refill_repeats_nothing():
         assert rig.supply.close(Unavailable()) >= unix_ms(rig.layout, ids[-1])
 
 
+def test_a_child_forked_in_the_middle_of_a_refill_keeps_none_of_it():
+    rig = Rig()
+    rig.ring.empty()
+    push = rig.ring.push
+    rig.ring.push = lambda *slots: (rig.supply.abandon(), push(*slots))
+    assert rig.supply.refill(4) > 0
+    assert rig.ring.take() is None
+
+
 def test_a_refill_notices_a_fork_that_ran_no_hooks(monkeypatch):
     rig = Rig()
     monkeypatch.setattr(os, "getpid", lambda: -1)

@@ -4,13 +4,13 @@ One fetch runs at a time and its IDs go behind those held, so a caller's IDs sti
 """
 
 import asyncio
-import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from ringid.clock import ReadClock
 from ringid.errors import RingIdError, Unavailable
+from ringid.locks import new_lock
 from ringid.ring import NO_SLOT, Slot
 
 MIN_FETCH = 2
@@ -35,7 +35,7 @@ class Stock:
         self._fetched_mono = monotonic()
         self._generation = 0
         self._loop = asyncio.get_running_loop()
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._fetching = asyncio.Lock()
         self._refill: asyncio.Task[None] | None = None
         self._wants_refill = False
@@ -131,5 +131,5 @@ class Stock:
 
     def abandon(self) -> None:
         """In a forked child, where another thread may have held the lock."""
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self.discard()

@@ -8,7 +8,6 @@ before it enters the other, so an interrupt in between can lose IDs but not repe
 
 import operator
 import sys
-import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from functools import partial
 from typing import Any
 
 from ringid.errors import Unavailable
+from ringid.locks import new_lock
 
 MAX_STEP = 1_000_000
 DOUBLE_WITHIN_SECONDS = 15 * 60
@@ -42,7 +42,7 @@ class Buffer:
         self._lent_stop = 0
         self._low_water = 0
         self._fetched_at_mono = 0.0
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._changing = False
 
     @property

@@ -7,7 +7,6 @@ own thread, and goes over to the background loop only when it has to wait.
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
@@ -17,6 +16,7 @@ from ringid.errors import Unavailable
 from ringid.node import Node
 from ringid.runs import flatten
 from ringid.sync import exits
+from ringid.sync.call import Call
 from ringid.sync.loop import LoopThread
 
 if TYPE_CHECKING:
@@ -38,13 +38,9 @@ _Result = TypeVar("_Result")
 class _Running(Generic[_Inner]):
     inner: _Inner
     thread: LoopThread
-    started: Future[None]
+    started: Call[None]
     is_ready: bool = False
     pid: int = field(default_factory=os.getpid)
-
-    @property
-    def has_failed(self) -> bool:
-        return self.started.done() and (self.started.cancelled() or self.started.exception() is not None)
 
     def run(self, call: Coroutine[Any, Any, _Result]) -> _Result:
         pending = self.thread.submit(call)
@@ -81,7 +77,7 @@ class _Blocking(Generic[_Inner]):
         if running := self._own():
             if running.is_ready:
                 return running
-            if running.has_failed:  # its caller was interrupted, and the error is old by now
+            if running.started.has_failed:  # its caller was interrupted, and the error is old by now
                 self._shut(running)
         with self._lock:
             if self._is_closed:
@@ -93,7 +89,7 @@ class _Blocking(Generic[_Inner]):
         try:
             running.thread.wait(running.started)  # threads that come together share one attempt
         except Exception:
-            if running.has_failed:
+            if running.started.has_failed:
                 self._shut(running)
             raise
         running.is_ready = True

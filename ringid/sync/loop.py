@@ -4,11 +4,12 @@ import asyncio
 import selectors
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
+from ringid import locks
 from ringid.clock import real_monotonic
 from ringid.errors import Unavailable
+from ringid.sync.call import Call
 
 _Result = TypeVar("_Result")
 
@@ -43,26 +44,25 @@ class LoopThread:
         self._loop.run_until_complete(self._stopping)
         while calls := asyncio.all_tasks(self._loop):  # they end soon, since their object is closed
             self._loop.run_until_complete(asyncio.wait(calls))
+        self._loop.run_until_complete(asyncio.sleep(0))  # the last of them wake their callers
         self._loop.close()
 
-    def submit(self, call: Coroutine[Any, Any, _Result]) -> Future[_Result]:
+    def submit(self, call: Coroutine[Any, Any, _Result]) -> Call[_Result]:
         with self._lock:
             if self._is_stopped:
                 call.close()
                 raise Unavailable("it was closed during the call")
-            return asyncio.run_coroutine_threadsafe(call, self._loop)
+            return Call(self._loop, call)
 
-    def wait(self, pending: Future[_Result]) -> _Result:
-        if threading.current_thread() is self._thread and not pending.done():
+    def wait(self, pending: Call[_Result]) -> _Result:
+        if threading.current_thread() is self._thread and not pending.is_done:
             raise Unavailable("ringid's own thread cannot wait for an ID: do not take one in a log handler")
-        try:
-            return pending.result()
-        except CancelledError:
-            raise Unavailable("it was closed during the call") from None
+        return pending.result()
 
     def stop(self) -> None:
         with self._lock:
             if not self._is_stopped:
                 self._is_stopped = True
                 self._loop.call_soon_threadsafe(self._stopping.set_result, None)
-        self._thread.join()
+        if not locks.holds_any():
+            self._thread.join()

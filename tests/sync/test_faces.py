@@ -3,8 +3,8 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import chain
+from contextlib import contextmanager, suppress
+from itertools import chain, count
 
 import pytest
 
@@ -97,7 +97,7 @@ def test_a_take_does_not_need_the_background_thread():
         pending = node._running.thread.submit(block())
         blocked.wait()
         ids = [node.next_id() for _ in range(20_000)] + node.next_ids(20_000)
-        assert not pending.done()
+        assert not pending.is_done
         release.set()
     assert increasing(ids)
 
@@ -117,10 +117,10 @@ def test_genes_and_tags(server):
         assert client.status()["ready"]
 
 
-@pytest.mark.parametrize("count", [-1, 1.5, True, "3", 10**9])
-def test_a_wrong_count_is_refused(count):
+@pytest.mark.parametrize("wrong", [-1, 1.5, True, "3", 10**9])
+def test_a_wrong_count_is_refused(wrong):
     with SyncNode("memory://") as node, pytest.raises(InvalidRequest, match="count is"):
-        node.next_ids(count)
+        node.next_ids(wrong)
 
 
 @pytest.mark.parametrize(
@@ -188,12 +188,42 @@ def test_an_interrupted_call_does_not_hold_up_the_next():
         assert node.next_id() > 0
 
 
+def test_an_exception_at_any_step_of_a_wait_leaves_the_background_thread_running(server):
+    def interrupt_at(step):
+        countdown = count(step, -1)
+
+        def profile(frame, event, _):
+            if event == "c_return" and next(countdown) == 0:  # where Python runs signal handlers
+                raise KeyboardInterrupt
+
+        return profile
+
+    with SyncClient(server.url) as client, ThreadPoolExecutor(1) as other:
+        for step in range(60):
+            pending = client._running.thread.submit(client._inner.next_id())
+            with suppress(KeyboardInterrupt):
+                sys.setprofile(interrupt_at(step))
+                client._running.thread.wait(pending)
+                sys.setprofile(None)
+            assert other.submit(client.next_id).result(30) > 0
+
+
+def test_closing_from_a_handler_that_interrupted_a_refill_raises_and_then_gives_the_lease_back(store_url):
+    node = SyncNode(store_url, layout="default")
+    node.next_id()
+    thread = node._running.thread._thread
+    with node._inner._supply._lock, pytest.raises(Unavailable, match="signal handler"):
+        node.close()
+    thread.join()
+    assert states(store_url) == {"released"}
+
+
 def test_the_error_of_an_interrupted_opening_is_not_kept(tmp_path):
     redis = RedisServer(tmp_path)
     node = SyncNode(redis.url, timeout=1.5)
     with interrupted_when(lambda: node._inner.status()["renewal_failures"]):
         node.next_id()
-    wait_until(lambda: node._running.has_failed)
+    wait_until(lambda: node._running.started.has_failed)
     with redis:
         init(redis.url)
         assert node.next_id() > 0

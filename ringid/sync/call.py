@@ -1,0 +1,55 @@
+"""A coroutine on another thread's loop.
+
+`concurrent.futures.Future` would do, but for its lock: an exception from a signal handler (Ctrl-C, a task's
+time limit) can leave that held, and the loop's thread then hangs for good. Here a caller holds nothing.
+"""
+
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from ringid import locks
+from ringid.errors import Unavailable
+
+DEADLOCK_CHECK_S = 0.25
+
+_Result = TypeVar("_Result")
+
+
+class Call(Generic[_Result]):
+    def __init__(self, loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, _Result]) -> None:
+        self.is_done = self.has_failed = False
+        self._loop = loop
+        self._waiters: list[SimpleQueue[None]] = []
+        loop.call_soon_threadsafe(self._begin, coroutine)
+
+    def _begin(self, coroutine: Coroutine[Any, Any, _Result]) -> None:
+        self._task = self._loop.create_task(coroutine)
+        self._task.add_done_callback(self._end)
+
+    def _end(self, task: asyncio.Task[_Result]) -> None:
+        self.has_failed = task.cancelled() or task.exception() is not None
+        self.is_done = True
+        for waiter in self._waiters:
+            waiter.put(None)
+
+    def cancel(self) -> None:
+        if not self.is_done:
+            with suppress(RuntimeError):  # the loop has closed, so the call has ended
+                self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+
+    def result(self) -> _Result:
+        """Wait for it. Any number of threads may."""
+        waiter: SimpleQueue[None] = SimpleQueue()
+        self._waiters.append(waiter)
+        while not self.is_done:
+            try:
+                waiter.get(timeout=DEADLOCK_CHECK_S)
+            except Empty:
+                if locks.holds_any():
+                    raise Unavailable("a signal handler cannot wait for the call it interrupted") from None
+        if self._task.cancelled():
+            raise Unavailable("it was closed during the call")
+        return self._task.result()
