@@ -1,7 +1,9 @@
 """`ringid serve` beside redis-server, both under the driver of `ringid load`."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from statistics import median
 
@@ -50,6 +52,17 @@ def _load(server, wire, **shape):
     return report
 
 
+@contextmanager
+def _on_separate_cores(*servers):
+    """Linux likes to wake a server on its caller's core, where the driver's polling would hold it up."""
+    cores = os.sched_getaffinity(0)
+    with ExitStack() as undo:
+        for pid, core in [(0, min(cores)), *((server.popen.pid, max(cores)) for server in servers)]:
+            os.sched_setaffinity(pid, {core})
+            undo.callback(os.sched_setaffinity, pid, cores)
+        yield
+
+
 def requests(bench):
     def flat_out(server, wire):
         before_s = _cpu_seconds(server)
@@ -70,7 +83,7 @@ def requests(bench):
         ours, theirs = ([figures[key] for figures in got[side]] for side in ("ours", "theirs"))
         return Row(work, unit, ours, PEER, theirs, **target)
 
-    with bench.server() as server:
+    with bench.server() as server, _on_separate_cores(server, bench.redis):
         top = both(flat_out)
         top_rate = row("Top request rate, 50 connections", "IDs/s", top, 0)
         rate = round(median(top_rate.ours) / 2)
