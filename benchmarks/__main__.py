@@ -28,6 +28,7 @@ MEASUREMENTS = {
     "await": calls.awaited,
     "batch": calls.batches,
     "lone": calls.lone,
+    "floors": calls.floors,
     "sustained": sustained.default_layout,
     "wide": sustained.wide_layout,
     "client": clients.round_trips,

@@ -5,6 +5,7 @@ import time
 import timeit
 from functools import partial
 from itertools import repeat
+from time import monotonic
 
 import snowflake
 import snowflakekit
@@ -142,3 +143,29 @@ def lone(bench):
     }
     got = alternate(contenders, bench.rounds(15))
     return [Row("A lone call after 1 s idle", "µs", got["ours"], "snowflake-id", got["theirs"], at_most=2)]
+
+
+class _ClockReader:
+    def read(self):
+        return monotonic()
+
+
+def floors(bench):
+    """What the interpreter alone charges for the least that a call must do."""
+
+    async def nowait(node):
+        return _rate("node.next_id_nowait()", node=node)
+
+    async def batch(node):
+        return BATCH * await awaited_rate(partial(node.next_ids, BATCH), IDS // BATCH)
+
+    def compare(work, ours, floor, *statement, **names):
+        sides = {"ours": partial(on_fresh_node, ours), "floor": partial(_rate, *statement, **names)}
+        got = alternate(sides, bench.rounds(ROUNDS))
+        return Row(work, "IDs/s", got["ours"], floor, got["floor"])
+
+    clock, ids = "a method that only reads the clock", range(2**60, 2**60 + BATCH)
+    return [
+        compare("`next_id_nowait()`", nowait, clock, "reader.read()", reader=_ClockReader()),
+        compare("Batches of 1,000", batch, "`list(range(…))` alone", "list(ids)", BATCH, ids=ids),
+    ]

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import ringid
 from benchmarks.rows import Row
@@ -41,13 +42,16 @@ async def _sustain(source, take, count, seconds):
     return Sustained(ids / took_s, 100 * (time.process_time() - began_cpu) / took_s, most_ahead_ms)
 
 
-async def _on_node(url, seconds, **settings):
+async def _on_node(url, seconds, as_runs=False, **settings):
     async with ringid.Node(url, **settings) as node:
 
         async def take():
             return (await node.next_ids(BATCH))[-1]
 
-        return await _sustain(node, take, BATCH, seconds)
+        async def take_runs():
+            return (await node.next_runs(BATCH))[-1][-1]
+
+        return await _sustain(node, take_runs if as_runs else take, BATCH, seconds)
 
 
 def default_layout(bench):
@@ -62,11 +66,14 @@ def default_layout(bench):
 
 
 def wide_layout(bench):
-    rates = [
-        run(_on_node("memory://", bench.seconds(3), layout=WIDE_LAYOUT, namespace="wide")).ids_per_second
-        for _ in range(3)
+    def rates(as_runs):
+        measure = partial(_on_node, "memory://", bench.seconds(3), as_runs, layout=WIDE_LAYOUT)
+        return [run(measure(namespace="wide")).ids_per_second for _ in range(3)]
+
+    return [
+        Row("Sustained, 16 sequence bits", "IDs/s", rates(False), at_least=30_000_000),
+        Row("The same with `next_runs`", "IDs/s", rates(True)),
     ]
-    return [Row("Sustained, 16 sequence bits", "IDs/s", rates, at_least=30_000_000)]
 
 
 def over_tcp(bench):
