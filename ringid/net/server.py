@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from typing import Any
 
 import msgpack
@@ -21,6 +22,10 @@ MAX_WAITING_CALLS = 128  # per connection; further requests stay unread meanwhil
 MAX_HELD_BYTES = 32 * 1024 * 1024  # over all connections whose peers do not read
 MAX_ITEMS = 256  # in an array or a map, since msgpack allocates on the header's word
 DRAIN_S = 0.1
+
+# `[0, msgid, "next_id", []]` and nothing more, which is the commonest packet. Its reply skips the unpacker.
+_LONE_REQUEST = re.compile(rb"\x94\x00([\x00-\x7f]|\xcc.|\xcd..|\xce....)\xa7next_id\x90", re.DOTALL)
+_LONE_REPLY = b"\x94\x01%b\xc0%b"
 
 
 def _new_unpacker() -> Any:
@@ -121,6 +126,21 @@ class _Connection(asyncio.Protocol):
         if self._is_paused:  # TLS delivers what it has already decrypted
             self._unparsed = data
             return
+        node = server.service.node if self._methods.permit is EVERYTHING else None
+        if node and not self._calls and (lone := _LONE_REQUEST.fullmatch(data)):
+            try:
+                self._transport.write(_LONE_REPLY % (lone[1], server.pack(node.next_id_nowait())))
+            except RingIdError:
+                pass
+            else:
+                self._active_mono, self._partial_since_mono = server.now_mono, None
+                if self._is_stalled:
+                    self._pause()
+                return
+        self._answer_all(data)
+
+    def _answer_all(self, data: bytes) -> None:
+        server = self._server
         unpacker, node, replies, size = server.unpacker, server.service.node, [], 0
         first = done = unpacker.tell()
         must_pause = is_garbage = False

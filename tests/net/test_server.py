@@ -45,6 +45,14 @@ async def test_every_method(serve):
         assert await wire.call("next_ids", 0) == (None, [])
 
 
+async def test_a_lone_request_gets_the_bytes_that_msgpack_would_write(serve):
+    async with connect((await serve()).port) as wire:
+        for msgid in (0, 10, 127, 128, 255, 256, 0x0A0A, 65535, 65536, 2**32 - 1, 2**32, -1):
+            wire.send([0, msgid, "next_id", []])
+            data = await wire.reader.read(100)
+            assert data == msgpack.packb([1, msgid, None, int(msgpack.unpackb(data)[3])])
+
+
 async def test_a_client_that_we_did_not_write(serve):
     server = await serve()
     client = aio_msgpack_rpc.Client(*await asyncio.open_connection("127.0.0.1", server.port))
