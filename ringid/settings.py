@@ -1,6 +1,7 @@
 """The one frozen, validated set of settings. Each is a keyword argument, a flag and a variable."""
 
 import difflib
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -165,6 +166,7 @@ class Settings:
         for name in given.keys() - names:
             near = difflib.get_close_matches(name, names, 1) or names
             raise ConfigError(f"there is no setting {show(name)}: try {', '.join(near)}")
+        _warn_of_typos([name.upper() for name in names + _READ_BY_COMMANDS.split()])
         given["url"] = url
         chosen: dict[str, Any] = {}
         for name in names:
@@ -183,3 +185,20 @@ class Settings:
     def names_servers(self) -> bool:
         """Whether `url` points at ringid servers rather than at a store."""
         return urls.scheme_of(self.url or "") in urls.CLIENT_SCHEMES
+
+
+_READ_BY_COMMANDS = "tcp http tokens tokens_file tls_cert tls_key max_connections idle_timeout public_keys"
+_warned_of: set[str] = set()
+
+
+def _warn_of_typos(known: list[str]) -> None:
+    """Only of near misses, and no error: Kubernetes makes variables such as `RINGID_PORT` for a service."""
+    for name in os.environ.keys() - {f"RINGID_{each}" for each in known} - _warned_of:
+        prefix, _, rest = name.upper().partition("_")
+        if prefix != "RINGID":
+            continue
+        _warned_of.add(name)
+        for near in difflib.get_close_matches(rest, known, n=1, cutoff=0.65):
+            logging.getLogger("ringid").warning(
+                "the variable %s is ignored: did you mean RINGID_%s?", show(name), near
+            )

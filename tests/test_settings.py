@@ -6,6 +6,7 @@ import pytest
 
 import ringid
 from ringid import ConfigError, Settings
+from ringid.cli.serve import serve
 from ringid.errors import BY_CODE
 from ringid.urls import redact
 
@@ -69,6 +70,32 @@ def test_a_wrong_value_is_named_with_what_is_allowed(given, message):
     with pytest.raises(ConfigError) as caught:
         Settings.load(**given)
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("RINGID_ULR", "URL"),
+        ("RINGID_LAYUOT", "LAYOUT"),
+        ("RINGID_WORKERPOOL", "WORKER_POOL"),
+        ("ringid_url", "URL"),
+    ],
+)
+def test_a_misspelt_variable_is_named_once(monkeypatch, caplog, typed, meant):
+    monkeypatch.setenv(typed, "hunter2")
+    Settings.load()
+    Settings.load()
+    assert caplog.messages == [f"the variable '{typed}' is ignored: did you mean RINGID_{meant}?"]
+
+
+def test_the_variables_of_commands_and_of_kubernetes_are_no_typos(monkeypatch, caplog):
+    of_serve = [option.envvar for option in serve.params if option.envvar]
+    others = ["PUBLIC_KEYS", "DEV_PYTHON", "PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_7070_TCP"]
+    for name in of_serve + [f"RINGID_{name}" for name in others]:
+        monkeypatch.setenv(name, "")
+    Settings.load()
+    assert of_serve
+    assert caplog.messages == []
 
 
 def test_the_default_pool_is_all_or_the_first_1024():

@@ -17,7 +17,9 @@ def open_store(settings: Settings, wall: ReadClock = real_wall) -> Store:
 
         return RedisStore(settings.url, settings.namespace, settings.durable, settings.replicas)
     if scheme not in urls.STORE_SCHEMES:
-        raise urls.bad_url(settings.url, "a store (redis://, sqlite:/// or memory://), not a server")
+        raise urls.bad_url(
+            settings.url, "a store (redis://, sqlite:/// or memory://), not a server, which needs a Client"
+        )
     if settings.replicas:
         raise ConfigError(f"replicas is {settings.replicas}, but only Redis has replicas")
     if scheme == "sqlite":
