@@ -7,7 +7,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.harness.processes import ROOT, free_port, program
+from tests.harness.processes import ROOT, free_port, program, wait_until
 
 RULES = ROOT / "monitoring" / "alerts.yml"
 ODD_TAG = 'a "b"\\\n订单'
@@ -59,7 +59,8 @@ def test_a_node_on_its_fallback_is_ready_and_says_so(start, tmp_path):
     assert [
         found[f"ringid_{name}",] for name in ("ready", "fallback_active", "fallback_ids_issued_total")
     ] == [1] * 3
-    assert found["ringid_renewal_failures_total",] > 0 == found["ringid_lease_left_seconds",]
+    assert found["ringid_lease_left_seconds",] == 0
+    wait_until(lambda: scrape(site)["ringid_renewal_failures_total",], "the first attempt to fail")
     assert "On the fallback counter" in site.get("/").text
 
 
