@@ -12,6 +12,7 @@ from ringid.net.access import EVERYTHING
 from ringid.net.methods import Methods, Order
 from ringid.net.protocol import MAX_IDS, MAX_REQUEST_BYTES, NOTIFICATION, REQUEST, RESPONSE, error_to_wire
 from ringid.net.service import Service
+from ringid.node import Node
 from ringid.urls import Address
 
 log = logging.getLogger("ringid")
@@ -126,8 +127,7 @@ class _Connection(asyncio.Protocol):
         if self._is_paused:  # TLS delivers what it has already decrypted
             self._unparsed = data
             return
-        node = server.service.node if self._methods.permit is EVERYTHING else None
-        if node and not self._calls and (lone := _LONE_REQUEST.fullmatch(data)):
+        if (node := self._direct_node()) and (lone := _LONE_REQUEST.fullmatch(data)):
             try:
                 self._transport.write(_LONE_REPLY % (lone[1], server.pack(node.next_id_nowait())))
             except RingIdError:
@@ -139,9 +139,13 @@ class _Connection(asyncio.Protocol):
                 return
         self._answer_all(data)
 
+    def _direct_node(self) -> Node | None:
+        """The node, if a plain `next_id` needs no check of its token and would pass no earlier call."""
+        return self._server.service.node if self._methods.permit is EVERYTHING and not self._calls else None
+
     def _answer_all(self, data: bytes) -> None:
         server = self._server
-        unpacker, node, replies, size = server.unpacker, server.service.node, [], 0
+        unpacker, replies, size = server.unpacker, [], 0
         first = done = unpacker.tell()
         must_pause = is_garbage = False
         try:
@@ -152,9 +156,7 @@ class _Connection(asyncio.Protocol):
                     raise ValueError("the request is too large")
                 reply = None
                 match message:
-                    case [0, int(msgid), "next_id", []] if (
-                        node and self._methods.permit is EVERYTHING and not self._calls
-                    ):
+                    case [0, int(msgid), "next_id", []] if node := self._direct_node():
                         try:
                             reply = server.pack((RESPONSE, msgid, None, node.next_id_nowait()))
                         except RingIdError:
