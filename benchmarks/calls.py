@@ -47,6 +47,17 @@ def node_await():
     return on_fresh_node(lambda node: awaited_rate(node.next_id))
 
 
+async def _nowait(node):
+    return _rate("node.next_id_nowait()", node=node)
+
+
+async def _batch(node):
+    began = time.perf_counter()
+    for _ in repeat(None, IDS // BATCH):
+        await node.next_ids(BATCH)
+    return IDS / (time.perf_counter() - began)
+
+
 def _snowflake_id():
     """It returns None when a millisecond runs out. Those calls count as IDs, which can only help it."""
     return _rate("next(generator)", generator=snowflake.SnowflakeGenerator(1))
@@ -62,9 +73,6 @@ def _sonyflake():
 
 
 def single(bench):
-    async def nowait(node):
-        return _rate("node.next_id_nowait()", node=node)
-
     def default():
         ringid.configure(STORE)
         try:
@@ -78,7 +86,7 @@ def single(bench):
         "sonyflake-turbo": lambda: _rate("next(generator)", generator=_sonyflake()),
         "uuid-utils `uuid7`": lambda: _rate("uuid_utils.uuid7()", uuid_utils=uuid_utils),
     }
-    ours = {"`next_id_nowait()`": partial(on_fresh_node, nowait), "`ringid.next_id()`": default}
+    ours = {"`next_id_nowait()`": partial(on_fresh_node, _nowait), "`ringid.next_id()`": default}
     got = alternate(ours | peers, bench.rounds(ROUNDS))
     return [
         Row(work, "IDs/s", got[work], peer, got[peer], at_least=least)
@@ -116,16 +124,10 @@ def awaited(bench):
 
 
 def batches(bench):
-    async def ours(node):
-        began = time.perf_counter()
-        for _ in repeat(None, IDS // BATCH):
-            await node.next_ids(BATCH)
-        return IDS / (time.perf_counter() - began)
-
     def theirs():
         return _rate(f"generator({BATCH})", BATCH, generator=_sonyflake())
 
-    got = alternate({"ours": partial(on_fresh_node, ours), "theirs": theirs}, bench.rounds(ROUNDS))
+    got = alternate({"ours": partial(on_fresh_node, _batch), "theirs": theirs}, bench.rounds(ROUNDS))
     return [Row("Batches of 1,000", "IDs/s", got["ours"], "sonyflake-turbo", got["theirs"], at_least=1)]
 
 
@@ -153,12 +155,6 @@ class _ClockReader:
 def floors(bench):
     """What the interpreter alone charges for the least that a call must do."""
 
-    async def nowait(node):
-        return _rate("node.next_id_nowait()", node=node)
-
-    async def batch(node):
-        return BATCH * await awaited_rate(partial(node.next_ids, BATCH), IDS // BATCH)
-
     def compare(work, ours, floor, *statement, **names):
         sides = {"ours": partial(on_fresh_node, ours), "floor": partial(_rate, *statement, **names)}
         got = alternate(sides, bench.rounds(ROUNDS))
@@ -166,6 +162,6 @@ def floors(bench):
 
     clock, ids = "a method that only reads the clock", range(2**60, 2**60 + BATCH)
     return [
-        compare("`next_id_nowait()`", nowait, clock, "reader.read()", reader=_ClockReader()),
-        compare("Batches of 1,000", batch, "`list(range(…))` alone", "list(ids)", BATCH, ids=ids),
+        compare("`next_id_nowait()`", _nowait, clock, "reader.read()", reader=_ClockReader()),
+        compare("Batches of 1,000", _batch, "`list(range(…))` alone", "list(ids)", BATCH, ids=ids),
     ]
