@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 from benchmarks.rows import Row, alternate
-from ringid.sync.serial import Serial
+from ringid.counters.serial import Serial
 from tests.harness.databases import PostgresServer
 from tests.harness.servers import ringid
 

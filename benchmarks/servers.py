@@ -11,10 +11,10 @@ import psutil
 
 from benchmarks import http_rate
 from benchmarks.rows import Row, alternate
+from ringid.admin.load.plan import Plan
+from ringid.admin.load.processes import run_load
+from ringid.admin.load.wires import RpcWire, Wire
 from ringid.cli.common import allow_many_files, run
-from ringid.ops.load.plan import Plan
-from ringid.ops.load.processes import run_load
-from ringid.ops.load.wires import RpcWire, Wire
 
 ROUNDS = 7
 PEER = "redis-server `INCR`"

@@ -13,9 +13,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from ringid.segments import Segments
+from ringid.counters import Segments
+from tests.counters.support import Proxy, take_steadily
 from tests.harness.databases import MariaDbServer, PostgresServer
-from tests.segments.support import Proxy, take_steadily
 
 DELAY_SECONDS = 0.05
 IDS_PER_SECOND = 50_000

@@ -4,8 +4,6 @@ import concurrent.futures.thread  # noqa: F401 - redis needs it, and it cannot l
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ringid import _aliases as _aliases
-from ringid._util import forks as forks  # notes the importing process, for memory://
 from ringid.errors import (
     ClockError,
     ConfigError,
@@ -16,6 +14,7 @@ from ringid.errors import (
     Unavailable,
     UnknownTag,
 )
+from ringid.lifecycle import forks as forks  # notes the importing process, for memory://
 
 _HOMES = {
     "Client": "client",
@@ -23,21 +22,21 @@ _HOMES = {
     "Layout": "layout",
     "Node": "node",
     "PublicId": "public_id",
-    "Segments": "segments",
-    "Serial": "sync.serial",
+    "Segments": "counters",
+    "Serial": "counters.serial",
     "Settings": "settings",
     "SyncClient": "sync.client",
     "SyncNode": "sync.blocking",
     "SyncSegments": "sync.blocking",
-    "anext_id": "sync.default",
-    "anext_ids": "sync.default",
-    "close": "sync.default",
-    "configure": "sync.default",
-    "decode": "sync.default",
-    "next_array": "sync.default",
-    "next_id": "sync.default",
-    "next_ids": "sync.default",
-    "next_runs": "sync.default",
+    "anext_id": "source",
+    "anext_ids": "source",
+    "close": "source",
+    "configure": "source",
+    "decode": "source",
+    "next_array": "source",
+    "next_id": "source",
+    "next_ids": "source",
+    "next_runs": "source",
     "uuid7": "uuids",
 }
 
@@ -75,14 +74,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ringid.client import Client
+    from ringid.counters import Segments
+    from ringid.counters.serial import Serial
     from ringid.layout import Decoded, Layout
     from ringid.node import Node
     from ringid.public_id import PublicId
-    from ringid.segments import Segments
     from ringid.settings import Settings
-    from ringid.sync.blocking import SyncNode, SyncSegments
-    from ringid.sync.client import SyncClient
-    from ringid.sync.default import (
+    from ringid.source import (
         anext_id,
         anext_ids,
         close,
@@ -93,7 +91,8 @@ if TYPE_CHECKING:
         next_ids,
         next_runs,
     )
-    from ringid.sync.serial import Serial
+    from ringid.sync.blocking import SyncNode, SyncSegments
+    from ringid.sync.client import SyncClient
     from ringid.uuids import uuid7
 else:
 

@@ -210,7 +210,7 @@ class Layout:
 
     def decode_array(self, ids: Any) -> "dict[str, NDArray[Any]]":
         """Decode a column of integers or digit strings to arrays: `id`, each field, and `fallback`."""
-        from ringid._util.columns import decode_column
+        from ringid.columns import decode_column
 
         return decode_column(self, ids)
 

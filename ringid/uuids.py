@@ -12,6 +12,9 @@ def uuid7() -> UUID:
     return _generator()()
 
 
+uuid7.__module__ = "ringid"  # the name that Django's migrations and pickles then hold
+
+
 @cache
 def _generator() -> Callable[[], UUID]:
     try:

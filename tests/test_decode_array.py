@@ -110,6 +110,6 @@ def test_the_callers_array_is_left_as_it_was():
 
 def test_without_numpy_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "numpy", None)
-    monkeypatch.delitem(sys.modules, "ringid._util.columns", raising=False)
+    monkeypatch.delitem(sys.modules, "ringid.columns", raising=False)
     with pytest.raises(ConfigError, match=r"ringid\[numpy\]"):
         DEFAULT.decode_array([5])

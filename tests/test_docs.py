@@ -14,7 +14,13 @@ from tests.harness.run_page import python_blocks
 from tests.harness.servers import NodeServer
 
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "examples" / "README.md", *MANUAL]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "examples" / "README.md",
+    *MANUAL,
+]
 
 
 def name(page):

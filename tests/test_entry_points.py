@@ -13,8 +13,7 @@ import numpy
 import pytest
 
 import ringid
-from ringid import Client, Node, Segments, SyncClient, SyncNode, SyncSegments, Unavailable
-from ringid.ops import admin
+from ringid import Client, Node, Segments, SyncClient, SyncNode, SyncSegments, Unavailable, admin
 from ringid.settings import SettingsArguments
 from tests.harness.checks import increasing, unix_ms
 from tests.harness.processes import ROOT

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringid import ConfigError, InvalidId, InvalidRequest, Layout, Node
+from ringid import ConfigError, InvalidId, InvalidRequest, Layout, Node, admin
 from ringid.layout import PRESETS
-from ringid.ops import admin
 
 DEFAULT = Layout.parse("default")
 UID_README = "time=29,worker=21,sequence=13,epoch=1474300800000,tick=1s"

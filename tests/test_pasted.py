@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ringid import InvalidId, Layout, PublicId
-from ringid._util.pasted import decode_pasted
+from ringid.pasted import decode_pasted
 
 LAYOUT = Layout.parse("default")
 ID = 1050118621198921728

@@ -66,7 +66,7 @@ def test_next_id_is_a_default_in_sqlalchemy_and_in_a_django_migration(tmp_path, 
             print(len(set(db.scalars(table.select()))), ringid.SyncNode().status()["ring"])
     """
     kind = "python" if no_extensions else KIND
-    assert run_program(tmp_path, program).split() == ["ringid.sync.default.next_id", "2", kind]
+    assert run_program(tmp_path, program).split() == ["ringid.next_id", "2", kind]
 
 
 def test_the_version_names_the_ring():

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from ringid._util.pasted import decode_pasted
 from ringid._util.values import read_time
+from ringid.admin.periods import UNITS, periods
 from ringid.cli.common import json_option, print_json, read_items, say, settings_options
 from ringid.cli.negatives import NegativesAreValues
 from ringid.errors import InvalidId
-from ringid.ops.periods import UNITS, periods
+from ringid.pasted import decode_pasted
 from ringid.settings import Settings
 
 

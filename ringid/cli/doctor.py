@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from ringid._util.values import printable, read_id
+from ringid.admin.doctor import examine
+from ringid.admin.doctor.findings import warning
 from ringid.cli.common import (
     NO_URL_RISK,
     NODE_SETTINGS,
@@ -16,8 +18,6 @@ from ringid.cli.common import (
     with_store,
 )
 from ringid.errors import InvalidId
-from ringid.ops.doctor import examine
-from ringid.ops.doctor.findings import warning
 from ringid.settings import Settings
 from ringid.stores import open_store
 

@@ -8,8 +8,8 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
+from ringid import admin
 from ringid.cli.common import NO_URL_RISK, NODE_SETTINGS, run, say, settings_options, with_store
-from ringid.ops import admin
 from ringid.settings import Settings
 
 

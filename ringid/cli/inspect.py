@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from ringid import admin
 from ringid._util.values import iso, printable
 from ringid.cli.common import (
     NODE_SETTINGS,
@@ -24,7 +25,6 @@ from ringid.cli.common import (
     with_store,
 )
 from ringid.errors import InvalidId, Unavailable
-from ringid.ops import admin
 
 WATCH_S = 1
 MAX_IDLE_ROWS = 10

@@ -40,8 +40,8 @@ def load(url: str | None, duration: float, as_json: bool, **given: Any) -> None:
     """
     if not all(map(find_spec, ("hdrh", "httptools", "numpy"))):
         raise missing_extra("ringid load", "load")
-    from ringid.ops.load.plan import Plan
-    from ringid.ops.load.processes import run_load
+    from ringid.admin.load.plan import Plan
+    from ringid.admin.load.processes import run_load
 
     if not (url := url or os.environ.get("RINGID_URL")):
         raise ConfigError("url is not set: pass --url tcp://HOST:PORT, or set RINGID_URL")

@@ -12,7 +12,7 @@ from ringid.cli import common
 from ringid.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from ringid.segments import Segments
+    from ringid.counters import Segments
 
 _Result = TypeVar("_Result")
 
@@ -20,7 +20,7 @@ _database_options = common.settings_options("segments_url", "timeout")
 
 
 def _run(work: Callable[["Segments"], Awaitable[_Result]], flags: dict[str, Any]) -> _Result:
-    from ringid.segments import Segments
+    from ringid.counters import Segments
 
     segments = Segments(flags["segments_url"], timeout=flags["timeout"])
 
@@ -56,7 +56,7 @@ def segment() -> None:
 @_database_options
 def create(tag: str, start: int, step: int, description: str | None, **flags: Any) -> None:
     """Add a counter, and the table if it is missing."""
-    from ringid.segments.counter import new_counter
+    from ringid.counters.counter import new_counter
 
     new_counter(tag, start, step, description)  # so that wrong usage is told from a tag that exists
     try:

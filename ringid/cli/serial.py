@@ -19,8 +19,8 @@ def serial() -> None:
 @_database_options
 def init(segments_url: str | None, timeout: str | None) -> None:
     """Make the table ringid_serial, if it is missing."""
-    from ringid.segments.memory import MemoryCounters
-    from ringid.segments.source import open_serials, read_source
+    from ringid.counters.memory import MemoryCounters
+    from ringid.counters.tables import open_serials, read_source
 
     table = open_serials(*read_source(None, segments_url, timeout))
     if isinstance(table, MemoryCounters):
@@ -45,8 +45,8 @@ def init(segments_url: str | None, timeout: str | None) -> None:
 @_database_options
 def next_command(pattern: str, zone: str, count: int, **flags: Any) -> None:
     """Print the next number of PATTERN, such as 'ORD-%Y%m%d-{n:06}{check}'."""
-    from ringid.segments.source import read_source
-    from ringid.sync.serial import Serial
+    from ringid.counters.serial import Serial
+    from ringid.counters.tables import read_source
 
     url, timeout = read_source(None, flags["segments_url"], flags["timeout"])
     numbers = Serial(pattern, zone, segments_url=url, timeout=timeout)

@@ -14,12 +14,12 @@ from typing import Any
 import click
 
 from ringid._util import urls, values
-from ringid._util.rpc import DEFAULT_PORT
 from ringid._util.urls import Address
 from ringid._util.values import show
 from ringid.cli.common import NODE_SETTINGS, Reader, allow_many_files, run, settings_options, with_store
 from ringid.errors import ConfigError
 from ringid.node import Node
+from ringid.protocol import DEFAULT_PORT
 from ringid.server.access import Tokens
 from ringid.server.listener import Listener
 from ringid.server.resp import RespServer
@@ -89,7 +89,7 @@ def serve(
         service.node = Node(**with_store(given))
         service.settings = service.node.settings
     if settings.segments_url:
-        from ringid.segments import Segments
+        from ringid.counters import Segments
 
         service.segments = Segments(settings.segments_url, timeout=settings.timeout)
     servers: dict[str, Listener] = {"tcp": TcpServer(service)}

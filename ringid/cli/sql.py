@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
+from ringid.admin import sql_functions
 from ringid.cli.common import settings_options
-from ringid.ops import sql_functions
 from ringid.settings import Settings
 
 _DIALECTS = {

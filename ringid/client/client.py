@@ -6,15 +6,16 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from ringid._util import arrays, forks
-from ringid._util.rpc import MAX_RUN_IDS
+from ringid._util import arrays
+from ringid._util.clocks import ReadClock, real_monotonic
 from ringid._util.runs import flatten
 from ringid._util.values import check_count, read_id
 from ringid.client.messages import check_options, id_in, options, runs_in
 from ringid.client.prefetch import Prefetcher
-from ringid.core.clock import ReadClock, real_monotonic
 from ringid.core.ring import Ring
 from ringid.errors import InvalidRequest, RingIdError, Unavailable
+from ringid.lifecycle import forks
+from ringid.protocol import MAX_RUN_IDS
 from ringid.settings import Settings, SettingsArguments
 
 if TYPE_CHECKING:

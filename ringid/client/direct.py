@@ -14,10 +14,10 @@ import traceback
 import weakref
 from typing import Any, NamedTuple
 
-from ringid._util.rpc import REQUEST, error_from_wire
+from ringid._util.clocks import real_monotonic
 from ringid.client.link import GARBAGE, new_packer, new_unpacker
 from ringid.client.messages import identity_in
-from ringid.core.clock import real_monotonic
+from ringid.protocol import REQUEST, error_from_wire
 
 MAX_SOCKETS = 8  # further callers share the loop's connection
 REOPEN_AFTER_S = 1  # once a new socket has come to nothing

@@ -13,14 +13,14 @@ from functools import partial
 from typing import Any
 
 from ringid._util import urls
-from ringid._util.rpc import DEFAULT_PORT
+from ringid._util.clocks import real_monotonic
 from ringid.client.addresses import servers_in, trusting
 from ringid.client.deadline_clock import DeadlineClock
 from ringid.client.direct import DirectLines, OtherNode, Target, is_ours
 from ringid.client.link import Link
 from ringid.client.messages import identity_in
-from ringid.core.clock import real_monotonic
 from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.protocol import DEFAULT_PORT
 from ringid.settings import Settings
 
 FIRST_PAUSE_S = 0.02

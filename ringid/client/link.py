@@ -7,8 +7,8 @@ from typing import Any
 
 import msgpack
 
-from ringid._util.rpc import REQUEST, error_from_wire
 from ringid.client.deadline_clock import DeadlineClock
+from ringid.protocol import REQUEST, error_from_wire
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
 MAX_REPLY_ITEMS = 1_000_001

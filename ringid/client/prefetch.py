@@ -10,11 +10,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ringid._util.locks import new_lock
-from ringid._util.rpc import MAX_RUN_IDS
-from ringid.core.clock import ReadClock
+from ringid._util.clocks import ReadClock
 from ringid.core.ring import new_ring
 from ringid.errors import RingIdError
+from ringid.lifecycle.locks import new_lock
+from ringid.protocol import MAX_RUN_IDS
 
 if TYPE_CHECKING:
     from ringid.client.failover import Failover

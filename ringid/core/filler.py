@@ -10,11 +10,12 @@ from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 
-from ringid._util.locks import new_lock
-from ringid.core.clock import Clock, ReadClock
+from ringid._util.clocks import ReadClock
+from ringid.core.clock import Clock
 from ringid.core.lease import Window
 from ringid.core.ring import new_ring
 from ringid.errors import RingIdError, Unavailable
+from ringid.lifecycle.locks import new_lock
 from ringid.settings import Settings
 
 MAX_WINDOWS = 64

@@ -20,7 +20,7 @@ from random import Random
 
 from ringid._util.values import iso, printable, show
 from ringid.core import records
-from ringid.core.records import HEADER_FIELD, Header, Reading, Record, Seat, Write
+from ringid.core.records import HEADER_FIELD, Header, Reading, Record, WorkerKey, Write
 from ringid.errors import ClockError, ConfigError, Unavailable
 
 FENCE_MARGIN_MS = 2000
@@ -38,7 +38,7 @@ class View:
 
     reading: Reading
     header: Header | None
-    records: dict[Seat, Record]
+    records: dict[WorkerKey, Record]
     node_ms: int
     round_trip_ms: int
 
@@ -296,7 +296,9 @@ def check_reachable(view: View, me: Applicant, window: Window) -> None:
 
 def lower_lease(view: View, header: Header, lease_ms: int) -> Write:
     """Record a shorter lease, if the invariant already holds for it. `view` has every record."""
-    held = {seat[1]: record for seat, record in view.records.items() if is_held(record, view.now_ms)}
+    held = {
+        worker_key[1]: record for worker_key, record in view.records.items() if is_held(record, view.now_ms)
+    }
     if held:
         raise Unavailable(
             f"stop every node before lowering the lease: worker IDs {show(sorted(held))} are held"

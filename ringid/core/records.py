@@ -12,7 +12,7 @@ from ringid.errors import ConfigError
 FORMAT = 1
 HEADER_FIELD = "header"
 
-Seat = tuple[int, int]  # datacenter (0 if the layout has none) and worker ID
+WorkerKey = tuple[int, int]  # datacenter (0 if the layout has none) and worker ID
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Write:
     within_ms: tuple[int, int] | None = None
 
 
-def field_of(seat: Seat) -> str:
-    return f"worker:{seat[0]}:{seat[1]}"
+def field_of(worker_key: WorkerKey) -> str:
+    return f"worker:{worker_key[0]}:{worker_key[1]}"
 
 
 def encode(item: Header | Record) -> str:
@@ -67,7 +67,7 @@ def encode(item: Header | Record) -> str:
     return json.dumps(version | vars(item), separators=(",", ":"))
 
 
-def decode(fields: dict[str, str]) -> tuple[Header | None, dict[Seat, Record]]:
+def decode(fields: dict[str, str]) -> tuple[Header | None, dict[WorkerKey, Record]]:
     """Raises `ConfigError` on anything that this release did not write, so that nothing overwrites it."""
     header = _decode_header(fields[HEADER_FIELD]) if HEADER_FIELD in fields else None
     return header, dict(_decode_record(*item) for item in fields.items() if item[0] != HEADER_FIELD)
@@ -86,7 +86,7 @@ def _decode_header(text: str) -> Header:
 
 
 @lru_cache(2048)  # nodes that start together in one process each read every record
-def _decode_record(field: str, text: str) -> tuple[Seat, Record]:
+def _decode_record(field: str, text: str) -> tuple[WorkerKey, Record]:
     match = re.fullmatch(r"worker:(0|[1-9][0-9]{0,18}):(0|[1-9][0-9]{0,18})", field)
     if not match:
         raise _damaged(field, text)

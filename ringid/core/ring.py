@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import update_wrapper
 from typing import TYPE_CHECKING, Any
 
-from ringid.core.clock import ReadClock, real_monotonic
+from ringid._util.clocks import ReadClock, real_monotonic
 
 _OFF = ("", "0", "false", "no", "off")
 

@@ -21,11 +21,11 @@ from operator import call, length_hint, or_, sub
 from random import Random
 from typing import Any
 
-from ringid._util import forks
-from ringid._util.locks import new_lock
+from ringid._util.clocks import ReadClock, real_monotonic
 from ringid._util.values import MAX_ID
-from ringid.core.clock import ReadClock, real_monotonic
 from ringid.errors import Unavailable
+from ringid.lifecycle import forks
+from ringid.lifecycle.locks import new_lock
 
 HAS_GIL: bool = getattr(sys, "_is_gil_enabled", lambda: True)()
 _NOTHING: Iterator[int] = iter(())

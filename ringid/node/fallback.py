@@ -21,7 +21,7 @@ CHECK_S = 0.5
 
 class Fallback:
     def __init__(self, settings: Settings, tag: str) -> None:
-        from ringid.segments import Segments
+        from ringid.counters import Segments
 
         self.is_active = False
         self.issued = 0

@@ -16,7 +16,7 @@ State = Literal["starting", "ready", "degraded", "fallback", "unavailable", "clo
 STATES: tuple[State, ...] = ("starting", "ready", "degraded", "fallback", "unavailable", "closed")
 
 
-class Prospect(Enum):
+class EmptyRing(Enum):
     """What a caller who finds the ring empty can hope for."""
 
     SERVED = "the node is issuing, and is at most busy"
@@ -54,7 +54,7 @@ class Health:
     cause: RingIdError | None  # None only when ready
     since_ms: int
     seconds_left: float  # of snowflake IDs without the store, with borrowed time taken off
-    prospect: Prospect
+    if_empty: EmptyRing
     shortage: RingIdError  # what a caller who gets no ID is told
 
     @property
@@ -64,51 +64,51 @@ class Health:
 
 
 def assess(node: Snapshot) -> Health:
-    prospect, shortage = _prospect(node)
+    if_empty, shortage = _why_empty(node)
     since_ms, cause, left_ms = node.issuing_changed_ms, shortage, 0.0
     state: State
-    if prospect is Prospect.SERVED:
+    if if_empty is EmptyRing.SERVED:
         since_ms = max(since_ms, node.lease_changed_ms)
         left_ms = sum(max(0, span.stop_ms - max(span.first_ms, node.now_ms)) for span in node.spans)
         if not node.lease_error:
-            return Health("ready", None, int(since_ms), left_ms / 1000, prospect, shortage)
+            return Health("ready", None, int(since_ms), left_ms / 1000, if_empty, shortage)
         state, cause = "degraded", _worded(node.lease_error, "the lease cannot be renewed: ")
     elif node.closed:
         state = "closed"
     else:
         if not node.clock_error:
             since_ms = max(since_ms, min(node.dry_since_ms, node.now_ms))
-        is_ahead = bool(node.spans) or (prospect is Prospect.PENDING and node.window_start_ms > node.now_ms)
+        is_ahead = bool(node.spans) or (if_empty is EmptyRing.PENDING and node.window_start_ms > node.now_ms)
         is_starting = not node.has_had_lease or (is_ahead and node.last_issued_ms is None)
-        is_starting &= prospect is not Prospect.BLOCKED
+        is_starting &= if_empty is not EmptyRing.BLOCKED
         state = "fallback" if node.fallback_is_ready else "starting" if is_starting else "unavailable"
-    return Health(state, cause, int(since_ms), left_ms / 1000, prospect, shortage)
+    return Health(state, cause, int(since_ms), left_ms / 1000, if_empty, shortage)
 
 
-def _prospect(node: Snapshot) -> tuple[Prospect, RingIdError]:
+def _why_empty(node: Snapshot) -> tuple[EmptyRing, RingIdError]:
     layout = node.settings.layout
     if node.closed:
         is_fatal = isinstance(node.closed, ConfigError)
-        return Prospect.FATAL if is_fatal else Prospect.BLOCKED, _worded(node.closed)
+        return EmptyRing.FATAL if is_fatal else EmptyRing.BLOCKED, _worded(node.closed)
     if node.clock_error:
-        return Prospect.BLOCKED, node.clock_error
+        return EmptyRing.BLOCKED, node.clock_error
     if not node.ring_has_ids and not node.spans:
         if max(node.now_ms, (node.last_issued_ms or 0) + layout.tick_ms) >= layout.end_ms:
-            return Prospect.FATAL, ConfigError(f"the layout ran out at {iso(layout.end_ms)}")
+            return EmptyRing.FATAL, ConfigError(f"the layout ran out at {iso(layout.end_ms)}")
         if isinstance(node.lease_error, ConfigError) and not node.has_had_lease:
-            return Prospect.FATAL, ConfigError(*node.lease_error.args)
+            return EmptyRing.FATAL, ConfigError(*node.lease_error.args)
         if node.lease_error:
-            return Prospect.REFUSED, _worded(node.lease_error, "the node has no lease: ")
-        return Prospect.PENDING, Unavailable(_why_no_window(node))
+            return EmptyRing.REFUSED, _worded(node.lease_error, "the node has no lease: ")
+        return EmptyRing.PENDING, Unavailable(_why_no_window(node))
     if not node.ring_has_ids and (wait_ms := node.spans[0].first_ms - node.spans[0].reach_ms) > 0:
         first_ms, last_ms = node.spans[0].first_ms, node.last_issued_ms
         if last_ms is None or first_ms > last_ms + layout.tick_ms:
             # A busy node that steps over a short gap between two windows makes its callers wait, no more.
             is_brief = last_ms is not None and wait_ms < node.settings.timeout * 1000
-            return Prospect.SERVED if is_brief else Prospect.PENDING, Unavailable(
+            return EmptyRing.SERVED if is_brief else EmptyRing.PENDING, Unavailable(
                 f"the node's lease begins at {iso(first_ms)}, ahead of its clock"
             )
-    return Prospect.SERVED, Unavailable(
+    return EmptyRing.SERVED, Unavailable(
         f"IDs are as far ahead of the clock as max_borrow allows; the layout gives a node "
         f"{2 ** layout.bits['sequence'] * 1000 / layout.tick_ms:,.0f} a second"
     )

@@ -20,12 +20,9 @@ class LossAlarm:
         """Drop the node's windows if another may have them too, and log each loss once."""
         if rival := lease.usurper(view, me):
             self._filler.forget_windows()
-            # The claims of 0.1 do not show whether they came before a fence or after it.
-            doubt = ", unless that node runs ringid 0.1 and started after the fence"
             self._alarm(
                 f"the store has lost writes, and shows worker ID {me.worker} as that of "
-                f"{printable(rival.holder)}: this node has dropped its lease, but IDs may have been repeated"
-                f"{'' if lease.is_forgotten(view, me) else doubt}",
+                f"{printable(rival.holder)}: this node has dropped its lease, but IDs may have been repeated",
                 "usurped",
             )
         if self.is_silently_forgotten(view, me):

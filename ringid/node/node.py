@@ -7,17 +7,18 @@ from contextlib import suppress
 from random import Random
 from typing import Any, Self, Unpack
 
-from ringid._util import arrays, forks, runs
+from ringid._util import arrays, runs
 from ringid._util.background import SafeLog
+from ringid._util.clocks import ReadClock, real_monotonic, real_wall
 from ringid._util.values import SMALL_BATCH, check_count
-from ringid.core.clock import ReadClock, real_monotonic, real_wall
 from ringid.core.filler import FORKED, Filler
 from ringid.core.lease import Applicant
 from ringid.core.ring import TakesFromRing
 from ringid.errors import ConfigError, InvalidRequest, RingIdError, Unavailable
+from ringid.lifecycle import forks
 from ringid.node import readings
 from ringid.node.fallback import Fallback
-from ringid.node.health import Health, Prospect, assess
+from ringid.node.health import EmptyRing, Health, assess
 from ringid.node.keeper import Keeper, shortest_safe_lease
 from ringid.node.producer import MIN_SLEEP_S, Producer
 from ringid.settings import Settings, SettingsArguments
@@ -223,7 +224,7 @@ class Node(TakesFromRing, through="next_id_nowait"):
         began, began_mono = loop.time(), self._monotonic()
         floor_s = min((self.floor_ms - self._filler.clock.now_ms()) / 1000, self.settings.lease)
         while is_needed() and not (self._ring.level and keeper.has_headroom):
-            if (health := self.health()).prospect is Prospect.FATAL or health.state == "closed":
+            if (health := self.health()).if_empty is EmptyRing.FATAL or health.state == "closed":
                 raise health.shortage
             imposed_s = max(0.0, keeper.expected_by_mono - began_mono, floor_s)
             left_s = began + timeout_s + imposed_s - loop.time()
@@ -285,17 +286,17 @@ class Node(TakesFromRing, through="next_id_nowait"):
 
     def trouble(self) -> RingIdError | None:
         """Why the node cannot issue snowflake IDs now, or None if it can or is merely busy."""
-        return None if (health := self.health()).prospect is Prospect.SERVED else health.cause
+        return None if (health := self.health()).if_empty is EmptyRing.SERVED else health.cause
 
     def fatal_error(self) -> ConfigError | None:
         """A fault in the settings that no retry will mend."""
         health = self.health()
-        return ConfigError(*health.shortage.args) if health.prospect is Prospect.FATAL else None
+        return ConfigError(*health.shortage.args) if health.if_empty is EmptyRing.FATAL else None
 
     def known_failure(self) -> RingIdError | None:
         """The error that a call would get after its wait, when the store has already said no."""
         health = self.health()
-        return health.cause if health.prospect is Prospect.REFUSED and not self._fallback else None
+        return health.cause if health.if_empty is EmptyRing.REFUSED and not self._fallback else None
 
     def status(self) -> dict[str, Any]:
         """The node's state and counters, as plain values. It does no I/O."""

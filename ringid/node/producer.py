@@ -12,7 +12,7 @@ from ringid._util.sleep import Sleeper
 from ringid.core.filler import Filler
 from ringid.core.ring import Taker
 from ringid.errors import InvalidRequest, RingIdError, Unavailable
-from ringid.node.health import Health, Prospect
+from ringid.node.health import EmptyRing, Health
 from ringid.node.keeper import Keeper
 from ringid.settings import Settings
 
@@ -33,8 +33,8 @@ class _Waiter:
 
 
 def _gives_up(health: Health, fails_fast: bool) -> bool:
-    return health.prospect in (Prospect.BLOCKED, Prospect.FATAL) or (
-        fails_fast and health.prospect is Prospect.REFUSED
+    return health.if_empty in (EmptyRing.BLOCKED, EmptyRing.FATAL) or (
+        fails_fast and health.if_empty is EmptyRing.REFUSED
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from ringid.core.filler import Filler
 from ringid.core.ring import KIND
 from ringid.node.fallback import Fallback
-from ringid.node.health import Prospect, Snapshot, assess
+from ringid.node.health import EmptyRing, Snapshot, assess
 from ringid.node.keeper import Keeper
 from ringid.node.producer import Producer
 from ringid.settings import Settings
@@ -43,7 +43,7 @@ def status(
         "cause": health.cause and str(health.cause),
         "since_ms": health.since_ms,
         "ready": health.is_ready,
-        "trouble": None if health.prospect is Prospect.SERVED else str(health.cause),
+        "trouble": None if health.if_empty is EmptyRing.SERVED else str(health.cause),
         "namespace": settings.namespace,
         "layout": str(settings.layout),
         "holder": keeper.me.holder,

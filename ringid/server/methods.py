@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ringid._util.rpc import MAX_IDS, MAX_RUN_IDS
 from ringid._util.runs import flatten
 from ringid._util.values import check_count, show
 from ringid.errors import InvalidRequest
+from ringid.protocol import MAX_IDS, MAX_RUN_IDS
 from ringid.server.access import Permit
 from ringid.server.service import Service
 

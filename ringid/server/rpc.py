@@ -5,9 +5,9 @@ from typing import Any
 
 import msgpack
 
-from ringid._util.rpc import MAX_IDS, MAX_REQUEST_BYTES, NOTIFICATION, REQUEST, RESPONSE, error_to_wire
 from ringid.errors import InvalidRequest, RingIdError
 from ringid.node import Node
+from ringid.protocol import MAX_IDS, MAX_REQUEST_BYTES, NOTIFICATION, REQUEST, RESPONSE, error_to_wire
 from ringid.server.access import EVERYTHING
 from ringid.server.listener import Listener, peer_name
 from ringid.server.methods import Methods, Order

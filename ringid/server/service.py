@@ -10,13 +10,13 @@ from ringid._util.background import SafeLog
 from ringid._util.values import show
 from ringid.errors import BY_CODE, ConfigError, InvalidRequest, RingIdError, Unauthorized, Unavailable
 from ringid.node import Node
-from ringid.node.health import Prospect
+from ringid.node.health import EmptyRing
 from ringid.server.access import Permit, Tokens
 from ringid.server.warnings import Warnings
 from ringid.settings import Settings
 
 if TYPE_CHECKING:
-    from ringid.segments import Segments
+    from ringid.counters import Segments
 
 log = SafeLog()
 
@@ -88,7 +88,7 @@ class Service:
         except ConfigError as error:
             # A store that turns on a server which it had let serve is that server's trouble alone. The
             # caller's settings are not at fault, and `Unavailable` sends it to another server.
-            if node.health().prospect is not Prospect.FATAL:
+            if node.health().if_empty is not EmptyRing.FATAL:
                 raise Unavailable(str(error)) from None
             raise
 

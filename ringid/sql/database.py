@@ -15,10 +15,10 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ringid._util import threads
-from ringid._util.forks import keep_alive, lock_against_forks
 from ringid._util.urls import redact
 from ringid.errors import RingIdError, Unavailable
+from ringid.lifecycle import threads
+from ringid.lifecycle.forks import keep_alive, lock_against_forks
 from ringid.sql.connections import ConnectionLost, Connections
 from ringid.sql.engines import open_engine
 from ringid.sql.failures import MissingTable, explain
@@ -91,7 +91,7 @@ class Database:
     async def close(self) -> None:
         await self._own().tasks.close()
 
-    def holdup(self) -> str:
+    def delay_cause(self) -> str:
         """Why a call that is under way has no result yet."""
         if self._is_locked:
             return f"{self.name} is locked by another connection"
@@ -122,7 +122,7 @@ class Database:
         finally:
             unfinished = task.cancel()
         if unfinished or task.cancelled():
-            raise Unavailable(f"no result within {self._deadline_seconds:g} s: {self.holdup()}")
+            raise Unavailable(f"no result within {self._deadline_seconds:g} s: {self.delay_cause()}")
         try:
             return task.result()
         except RingIdError:
@@ -170,7 +170,7 @@ class Database:
                     except Exception as error:
                         outcome.set_exception(error)
 
-        threads.start(transact, "ringid-segments")
+        threads.start(transact, "ringid-counters")
         try:
             return await asyncio.wrap_future(outcome)
         except asyncio.CancelledError:

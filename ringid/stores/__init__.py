@@ -1,7 +1,7 @@
 """Stores only read, and write conditionally. Every decision is made in `ringid.core.lease`."""
 
 from ringid._util import urls
-from ringid.core.clock import ReadClock, real_wall
+from ringid._util.clocks import ReadClock, real_wall
 from ringid.errors import ConfigError, missing_extra
 from ringid.settings import Settings
 from ringid.stores.base import Store

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
-from ringid._util import threads
+from ringid.lifecycle import threads
 from ringid.stores.base import Busy
 
 _Result = TypeVar("_Result")

@@ -4,10 +4,11 @@ import os
 import threading
 from collections.abc import Sequence
 
-from ringid._util import forks, urls
-from ringid.core.clock import ReadClock
+from ringid._util import urls
+from ringid._util.clocks import ReadClock
 from ringid.core.records import Reading, Write
 from ringid.errors import ConfigError
+from ringid.lifecycle import forks
 from ringid.stores.base import HISTORY_SUFFIX, Outcome, Store, judge
 
 _namespaces: dict[tuple[str, str], dict[str, str]] = {}

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ringid._util import forks, urls
-from ringid.core.clock import ReadClock
+from ringid._util import urls
+from ringid._util.clocks import ReadClock
 from ringid.core.records import HEADER_FIELD, Reading, Write
 from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.lifecycle import forks
 from ringid.stores.base import HISTORY_SUFFIX, Busy, Outcome, Store, judge
 from ringid.stores.file_queue import FileQueue
 

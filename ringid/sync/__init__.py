@@ -1,1 +1,1 @@
-"""The blocking classes, written once over the async classes, and the process-wide default."""
+"""The blocking classes, written once over the async classes."""

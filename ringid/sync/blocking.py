@@ -9,19 +9,19 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypedDict, TypeVar, Unpack
 
-from ringid._util import arrays, forks
+from ringid._util import arrays
 from ringid._util.runs import flatten
 from ringid._util.values import SMALL_BATCH, check_count
 from ringid.core.ring import Ring, TakesFromRing
 from ringid.errors import Unavailable
+from ringid.lifecycle import exits, forks
+from ringid.lifecycle.call import Call
+from ringid.lifecycle.loop import LoopThread, aside
 from ringid.node import Node
 from ringid.settings import SettingsArguments
-from ringid.sync import exits
-from ringid.sync.call import Call
-from ringid.sync.loop import LoopThread, aside
 
 if TYPE_CHECKING:
-    from ringid import segments
+    from ringid.counters import Counter, Segments  # noqa: F401
 
 
 class _Service(Protocol):
@@ -224,11 +224,11 @@ class _SegmentsArguments(TypedDict, total=False):
     segments_url: str | None
 
 
-class SyncSegments(_Blocking["segments.Segments"]):
+class SyncSegments(_Blocking["Segments"]):
     """`Segments` for blocking code. It takes the same arguments."""
 
     def __init__(self, url: str | None = None, **options: Unpack[_SegmentsArguments]) -> None:
-        from ringid.segments import Segments
+        from ringid.counters import Segments
 
         super().__init__(lambda: Segments(url, **options))
 
@@ -252,7 +252,7 @@ class SyncSegments(_Blocking["segments.Segments"]):
         held = running.inner.next_runs_nowait(tag, count)
         return held or await running.thread.arun(running.inner.next_runs(tag, count))
 
-    def counters(self) -> "list[segments.Counter]":
+    def counters(self) -> "list[Counter]":
         running = self._open()
         return running.run(running.inner.counters())
 

@@ -151,7 +151,7 @@ def test_under_gevent_other_greenlets_run_during_a_call(tmp_path, node):
     program = """
         from gevent import monkey; monkey.patch_all()
         import gevent, ringid
-        while not (ringid.next_id() and ringid.sync.default._source.inner._servers._direct._idle):
+        while not (ringid.next_id() and ringid.source._source.inner._servers._direct._idle):
             pass
         def take(name):
             for _ in range(30):

@@ -12,8 +12,8 @@ from random import Random
 
 import pytest
 
+from ringid._util.clocks import real_monotonic
 from ringid.core import ring_py
-from ringid.core.clock import real_monotonic
 from ringid.core.ring import Ring, TakesFromRing
 from tests.harness.checks import increasing
 

@@ -1,7 +1,7 @@
 import pytest
 
+from tests.counters.conftest import mariadb_server, postgres_server  # noqa: F401
 from tests.harness.databases import NAME
-from tests.segments.conftest import mariadb_server, postgres_server  # noqa: F401
 
 
 @pytest.fixture

@@ -7,11 +7,10 @@ from functools import partial
 
 import pytest
 
-from ringid import ConfigError, Node, Settings, Unavailable
+from ringid import ConfigError, Node, Settings, Unavailable, admin
+from ringid.admin.doctor import examine
+from ringid.admin.doctor.servers import ACL
 from ringid.core.records import Write
-from ringid.ops import admin
-from ringid.ops.doctor import examine
-from ringid.ops.doctor.servers import ACL
 from ringid.stores import open_store
 from tests.harness.checks import increasing
 from tests.harness.processes import free_port, wait_until

@@ -13,10 +13,9 @@ from contextlib import closing
 
 import pytest
 
-from ringid import Node, Settings, Unavailable
+from ringid import Node, Settings, Unavailable, admin
+from ringid.admin.doctor import examine
 from ringid.core import records
-from ringid.ops import admin
-from ringid.ops.doctor import examine
 from ringid.stores.redis import RedisStore
 from tests.harness.processes import clean_env, free_port, wait_until
 from tests.harness.servers import RedisServer, ringid

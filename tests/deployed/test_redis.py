@@ -7,9 +7,8 @@ import tempfile
 
 import pytest
 
-from ringid import ConfigError, Node, Settings, Unavailable
-from ringid.ops import admin
-from ringid.ops.doctor.servers import ACL
+from ringid import ConfigError, Node, Settings, Unavailable, admin
+from ringid.admin.doctor.servers import ACL
 from ringid.stores.redis_url import parse
 from tests.harness.patience import with_growing_timeout
 from tests.harness.processes import ROOT

@@ -8,9 +8,8 @@ import tempfile
 import time
 from dataclasses import dataclass
 
-from ringid import Node, RingIdError
+from ringid import Node, RingIdError, admin
 from ringid.node.keeper import MAX_RENEWAL_S
-from ringid.ops import admin
 from tests.harness.servers import RedisServer
 
 PAUSE_S = 0.002

@@ -70,8 +70,7 @@ def init(url, **settings):
     """Prepare a new namespace without a fence. Blocking; safe inside a running loop."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from ringid import Unavailable
-    from ringid.ops import admin
+    from ringid import Unavailable, admin
 
     def attempt():
         return asyncio.run(admin.init(url, assume_new=True, **{"timeout": 60} | settings))

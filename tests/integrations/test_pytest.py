@@ -8,7 +8,7 @@ def test_the_fixture_serves_only_the_tests_that_ask_for_it(tmp_path):
     tests = """
         import os, pytest, ringid
         from freezegun import freeze_time
-        from ringid.sync.serial import Serial
+        from ringid.counters.serial import Serial
 
         ringid.configure("sqlite:///" + os.path.abspath("real.db"), layout="js53")
         seen = []

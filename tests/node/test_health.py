@@ -6,7 +6,7 @@ import copy
 import pytest
 
 from ringid import ClockError, ConfigError, Layout, Settings, Unavailable
-from ringid.node.health import Prospect, Snapshot, assess
+from ringid.node.health import EmptyRing, Snapshot, assess
 from tests.harness.stories import story
 
 TINY = "time=41,worker=2,sequence=2"
@@ -77,7 +77,7 @@ async def test_a_node_that_waits_out_a_fence_is_starting_and_says_so(world):
 
 def test_a_node_that_waits_for_time_which_a_predecessor_reserved():
     health = assess(Snapshot(Settings(), 1.8e12, has_had_lease=True, window_start_ms=1_800_000_061_000))
-    assert (health.state, health.prospect) == ("starting", Prospect.PENDING)
+    assert (health.state, health.if_empty) == ("starting", EmptyRing.PENDING)
     assert "past the time that its worker ID's last holder reserved, 2027-01-15T08:01:01" in str(health.cause)
 
 
@@ -151,14 +151,14 @@ async def test_reading_it_changes_nothing(world):
 
 def test_the_fallback_and_a_fault_in_the_settings():
     refused = {"settings": Settings(), "now_ms": 1.8e12, "lease_error": ConfigError("wrong password")}
-    assert assess(Snapshot(**refused)).prospect is Prospect.FATAL
+    assert assess(Snapshot(**refused)).if_empty is EmptyRing.FATAL
     served_before = assess(Snapshot(**refused, has_had_lease=True, fallback_is_ready=True))
-    assert (served_before.state, served_before.prospect) == ("fallback", Prospect.REFUSED)
+    assert (served_before.state, served_before.if_empty) == ("fallback", EmptyRing.REFUSED)
     assert served_before.is_ready and "wrong password" in str(served_before.cause)
 
 
 def test_a_layout_that_has_run_out():
     end_ms = Layout.parse("default").end_ms
     health = assess(Snapshot(Settings(), end_ms - 500, has_had_lease=True, last_issued_ms=end_ms - 1))
-    assert (health.state, health.prospect) == ("unavailable", Prospect.FATAL)
+    assert (health.state, health.if_empty) == ("unavailable", EmptyRing.FATAL)
     assert "ran out at 2089" in str(health.cause)

@@ -6,10 +6,9 @@ import socket
 
 import pytest
 
-from ringid import InvalidId
+from ringid import InvalidId, admin
 from ringid.core import history
 from ringid.core.clock import Clock
-from ringid.ops import admin
 from ringid.stores.timed import TimedStore
 from tests.harness.stories import story
 

@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ringid import ConfigError, InvalidRequest, Node, Unavailable
-from ringid.ops import admin
+from ringid import ConfigError, InvalidRequest, Node, Unavailable, admin
 from tests.harness.checks import increasing, unix_ms
 
 

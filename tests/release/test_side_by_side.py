@@ -49,7 +49,7 @@ def test_the_upgrade_procedure_and_the_way_back(old, new, today, store_url):
         program(START, url=store_url, settings=settings)
         batches.append(program("ids = node.next_ids(100); node.close(); ids"))
     assert increasing([id for batch in batches for id in batch])
-    ask = "from ringid.ops import admin; [asyncio.run(admin.who_issued(id, url))['pid'] for id in ids]"
+    ask = "from ringid import admin; [asyncio.run(admin.who_issued(id, url))['pid'] for id in ids]"
     pids = [program("import os; os.getpid()") for program in (old, new)]
     # A node of the release does not note whom it followed.
     assert new(ask, ids=[batch[-1] for batch in batches]) == [pids[0], None, *pids]
@@ -57,7 +57,7 @@ def test_the_upgrade_procedure_and_the_way_back(old, new, today, store_url):
 
 def test_the_release_obeys_a_fence_that_was_reset_and_a_claim_made_behind_it(old, new, store_url):
     old(INIT, url=store_url, lease=600)
-    new("from ringid.ops import admin; asyncio.run(admin.init(url, reset_fence=True))", url=store_url)
+    new("from ringid import admin; asyncio.run(admin.init(url, reset_fence=True))", url=store_url)
     ids = []
     for program in (new, old):
         program(START, url=store_url, settings={"worker": 0, "lease": 600})

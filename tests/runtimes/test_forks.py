@@ -92,7 +92,7 @@ def test_an_older_hook_gets_ids_of_its_own_and_keeps_what_it_opened(tmp_path, so
         os.register_at_fork(after_in_child=hook)
     """
     program = """
-        ringid.sync.call.MAX_WAIT_IN_FORK_S = 60  # for a busy machine
+        ringid.lifecycle.call.MAX_WAIT_IN_FORK_S = 60  # for a busy machine
 
         def fork():
             if not (pid := os.fork()):

@@ -12,8 +12,7 @@ import trustme
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ringid import Client, InvalidId, InvalidRequest, Settings, UnknownTag
-from ringid.ops import admin
+from ringid import Client, InvalidId, InvalidRequest, Settings, UnknownTag, admin
 from ringid.server.methods import Methods
 from ringid.server.service import Limits, Service
 from tests.harness.checks import increasing

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from ringid import Client, ConfigError, Node, Unavailable
-from ringid.node.health import Prospect
+from ringid.node.health import EmptyRing
 from ringid.server.service import Service
 from tests.harness.processes import wait_until
 from tests.harness.servers import init
@@ -37,7 +37,7 @@ async def test_a_client_leaves_a_server_whose_stores_password_was_rotated(serve,
             await client.next_id()
             rotate_password(redis_server)
             clock.ahead_s = 120
-            await until(lambda: node.health().prospect is Prospect.REFUSED)
+            await until(lambda: node.health().if_empty is EmptyRing.REFUSED)
             assert len({await client.next_id() for _ in range(100)}) == 100
     assert healthy.node.status()["issued"] == 100
     assert cut_off.service.errors == {"Unavailable": 1}
@@ -48,7 +48,7 @@ def test_over_http_that_is_a_503_and_leafs_status_stays(start, redis_server, red
     site = start(url=redis_url, **clock.arguments)
     rotate_password(redis_server)
     clock.ahead_s = 120
-    wait_until(lambda: site.service.node.health().prospect is Prospect.REFUSED)
+    wait_until(lambda: site.service.node.health().if_empty is EmptyRing.REFUSED)
     reply = site.get("/v1/id")
     assert (reply.status_code, reply.json()["error"], reply.headers["retry-after"]) == (
         503,

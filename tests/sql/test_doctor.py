@@ -1,8 +1,7 @@
 from contextlib import ExitStack, closing
 
-from ringid import Settings
-from ringid.ops import admin
-from ringid.ops.doctor import databases
+from ringid import Settings, admin
+from ringid.admin.doctor import databases
 from tests.harness.databases import NAME, OWNER, PASSWORD, PostgresCopy
 from tests.harness.processes import wait_until
 from tests.sql.support import opened

@@ -3,10 +3,10 @@ import sys
 import pytest
 import trustme
 
+from ringid.counters import Segments
 from ringid.errors import ConfigError
-from ringid.segments import Segments
+from tests.counters.support import SqliteFile
 from tests.harness.databases import PASSWORD, MariaDbServer, PostgresServer
-from tests.segments.support import SqliteFile
 
 
 async def counters(url):

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from ringid import ConfigError, Node, Unavailable
-from ringid.ops import admin
+from ringid import ConfigError, Node, Unavailable, admin
 from ringid.stores.base import Busy, Outcome
 from tests.harness.databases import OWNER
 from tests.harness.proxy import Proxy

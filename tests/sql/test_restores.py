@@ -6,8 +6,7 @@ import time
 
 import pytest
 
-from ringid import Node, Unavailable
-from ringid.ops import admin
+from ringid import Node, Unavailable, admin
 from tests.harness.databases import NAME, PASSWORD, MariaDbServer, PostgresCopy
 from tests.harness.processes import program
 from tests.sql.support import opened, prepare, until, window_end_ms

@@ -7,9 +7,8 @@ import sys
 import pytest
 import trustme
 
-from ringid import ConfigError, Node, Unavailable
-from ringid.ops import admin
-from ringid.segments import Segments
+from ringid import ConfigError, Node, Unavailable, admin
+from ringid.counters import Segments
 from tests.harness.databases import NAME, OWNER, PASSWORD, PgBouncer, PostgresServer
 from tests.harness.processes import free_port
 from tests.harness.servers import ringid

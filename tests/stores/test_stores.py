@@ -9,8 +9,7 @@ from dataclasses import replace
 import fakeredis
 import pytest
 
-from ringid import ConfigError, Node, Settings, Unavailable
-from ringid.ops import admin
+from ringid import ConfigError, Node, Settings, Unavailable, admin
 from ringid.stores import open_store, redis_primary
 from ringid.stores.base import Outcome
 from tests.harness.checks import increasing

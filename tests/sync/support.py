@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
 
-from ringid.ops import admin
+from ringid import admin
 from tests.harness.processes import clean_env
 
 GENE_LAYOUT = "time=41,worker=6,sequence=12,gene=4"

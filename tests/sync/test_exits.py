@@ -35,7 +35,7 @@ def check_distinct(output, count):
 def test_children_forked_with_a_full_ring_leave_the_parents_lease_alone(tmp_path, store_url):
     program = """
         import asyncio
-        from ringid.ops import admin
+        from ringid import admin
 
         node = ringid.SyncNode()
         def take():

@@ -14,11 +14,11 @@ from django.db.migrations.operations.base import Operation
 from django.utils import timezone
 
 import ringid
+from ringid import source
 from ringid._util.values import MILLISECOND, show
 from ringid.errors import InvalidRequest
 from ringid.integrations._genes import checked_gene
 from ringid.integrations.django.fields import IdField
-from ringid.sync import default
 
 
 class _InBatches(Operation):  # type: ignore[misc]
@@ -107,7 +107,7 @@ class ReplaceKeys(_InBatches):
     def _run(self, rows: Any, connection: Any) -> None:
         meta = rows.model._meta
         holders = [each for each in _holders_of(meta.pk) if self.allow_migrate_model(rows.db, each.model)]
-        lowest_id = default.settings().layout.fallback_limit
+        lowest_id = source.settings().layout.fallback_limit
         # MySQL checks a foreign key at each statement, and the others only at the end.
         can_defer = connection.features.can_defer_constraint_checks
         with nullcontext() if can_defer else connection.constraint_checks_disabled():
@@ -122,7 +122,7 @@ class ReplaceKeys(_InBatches):
 
 def _ids_at(time_from: str, batch: list[Any], field: IdField, rows: Any) -> dict[int, Any]:
     """Each row's key, by the ID for its time. A row whose ID is taken moves on to the next tick."""
-    layout, keys = default.settings().layout, {}
+    layout, keys = source.settings().layout, {}
     tick = layout.tick_ms * MILLISECOND
     waiting = [(row, _with_zone(getattr(row, time_from))) for row in batch]
     while waiting:

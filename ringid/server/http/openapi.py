@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ringid._util.rpc import MAX_IDS
 from ringid.errors import BY_CODE
+from ringid.protocol import MAX_IDS
 
 _Json = dict[str, Any]
 

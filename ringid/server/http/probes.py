@@ -7,13 +7,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from ringid import admin
 from ringid._util.values import MAX_ID
 from ringid.errors import RingIdError, Unavailable
-from ringid.ops import admin
 from ringid.server.service import Service
 
 if TYPE_CHECKING:
-    from ringid.segments.table import Counter
+    from ringid.counters.counter import Counter
 
 REUSE_S = 1.0
 PATIENCE_S = 2.0

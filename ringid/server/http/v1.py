@@ -6,9 +6,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ringid._util.rpc import MAX_IDS
 from ringid._util.values import check_count, show
 from ringid.errors import InvalidRequest, RingIdError
+from ringid.protocol import MAX_IDS
 from ringid.server.access import EVERYTHING, Permit
 from ringid.server.http.endpoint import Endpoint, read_form, take
 from ringid.server.http.openapi import DOCUMENT

@@ -9,9 +9,9 @@ import shlex
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from ringid._util.rpc import MAX_REQUEST_BYTES
 from ringid._util.values import printable
 from ringid.errors import InvalidRequest
+from ringid.protocol import MAX_REQUEST_BYTES
 
 MAX_WORDS = 256
 IDS_PER_PIECE = 2048

@@ -59,7 +59,7 @@ class _Connection(StreamConnection):
         at, must_pause = 0, True
         for _ in range(TURN_REQUESTS):
             if self._owed:
-                self._pay(self._owed, replies)
+                self._write_pending(self._owed, replies)
             if self._calls or at + len(replies) >= TURN_BYTES:
                 break
             at = self._answer_plain(data, at, replies)
@@ -117,7 +117,7 @@ class _Connection(StreamConnection):
         self._owed = ids_reply(order)
         return b""
 
-    def _pay(self, owed: Iterator[bytes], replies: bytearray) -> None:
+    def _write_pending(self, owed: Iterator[bytes], replies: bytearray) -> None:
         for piece in owed:
             replies += piece
             if len(replies) >= TURN_BYTES:

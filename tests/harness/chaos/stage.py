@@ -9,7 +9,7 @@ from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from ringid.ops import admin
+from ringid import admin
 from tests.harness.chaos import checker, stores, terms
 from tests.harness.processes import ROOT, MissingProgram, Process, clean_env
 from tests.harness.proxy import Proxy

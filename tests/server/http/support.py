@@ -12,8 +12,8 @@ from contextlib import AsyncExitStack, closing
 import httpx
 import uvloop
 
+from ringid.counters import Segments
 from ringid.node import Node
-from ringid.segments import Segments
 from ringid.server.http import HttpServer
 from ringid.server.service import Limits, Service
 from ringid.settings import Settings

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ringid._util.values import MAX_ID
 
 if TYPE_CHECKING:
-    from ringid.segments.counter import Counter
+    from ringid.counters.counter import Counter
 
 _NEVER_FETCHED: dict[str, Any] = {
     "state": "unavailable",

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ringid._util.pasted import decode_pasted
-from ringid.core.clock import real_wall
+from ringid._util.clocks import real_wall
 from ringid.errors import InvalidId
+from ringid.pasted import decode_pasted
 from ringid.server.http.page.words import duration, sentence
 from ringid.server.http.probes import Probes
 from ringid.server.service import Service

@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from ringid.core.clock import ReadClock, real_monotonic, real_wall
+from ringid._util.clocks import ReadClock, real_monotonic, real_wall
 from ringid.server.http.page import counters
 from ringid.server.http.page.verdict import Concern, Level, Verdict, judge
 from ringid.server.service import Service

@@ -66,12 +66,12 @@ class LeaseWatch:
             if worker["state"] != "held":
                 ended.append(worker | {"is_own": False, "look": worker["state"]})
                 continue
-            seat = worker["datacenter"], worker["worker"]
-            seen = earlier.get(seat)
+            worker_key = worker["datacenter"], worker["worker"]
+            seen = earlier.get(worker_key)
             if not seen or seen.checkpoint_ms != worker["checkpoint_ms"]:
                 seen = _Sighting(worker["checkpoint_ms"], self._read_ms, now_ms)
-            self._sightings[seat] = seen
-            is_own = (*seat, worker["holder"]) == (node["datacenter"], node["worker"], node["holder"])
+            self._sightings[worker_key] = seen
+            is_own = (*worker_key, worker["holder"]) == (node["datacenter"], node["worker"], node["holder"])
             look = self._look_of(seen, now_ms, lease_ms)
             if is_own:
                 look = (

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from ringid._util import values
-from ringid.core.clock import real_monotonic
+from ringid._util.clocks import real_monotonic
 from ringid.errors import RingIdError
 from ringid.server.http.page import charts, counters, decoder, leases, words
 from ringid.server.http.page.history import History

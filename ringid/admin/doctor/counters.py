@@ -1,0 +1,58 @@
+"""Checks the segments database, and the counter that stands in when a node cannot issue."""
+
+from ringid._util.values import show
+from ringid.admin.doctor.findings import Finding, error, ok, warning
+from ringid.errors import RingIdError
+from ringid.settings import Settings
+
+LOW_SHARE = 0.1
+
+
+async def check(settings: Settings, after: int | None) -> Finding:
+    try:
+        from ringid.counters import Segments
+
+        async with Segments(settings.segments_url, timeout=settings.timeout) as segments:
+            next_ids = {counter.tag: counter.max_id for counter in await segments.counters()}
+    except RingIdError as failure:
+        return error("segments", str(failure), "check segments_url, and that the database is running")
+    if not settings.fallback_tag:
+        return ok("segments", f"the database answers, and has {len(next_ids):,} counters")
+    return _fallback(
+        show(settings.fallback_tag),
+        next_ids.get(settings.fallback_tag),
+        settings.layout.fallback_limit,
+        after,
+    )
+
+
+def _fallback(tag: str, next_id: int | None, limit: int, after: int | None) -> Finding:
+    if after is not None and after + 1 >= limit:
+        return error(
+            "fallback",
+            f"fallback IDs lie below {limit}, so they cannot exceed {after}",
+            f"unset fallback_tag; or, for uniqueness alone, give --after your largest key below {limit}",
+        )
+    start = "above your largest key" if after is None else str(after + 1)
+    if next_id is None:
+        return error(
+            "fallback",
+            f"no counter has the tag {tag}",
+            f"make it with `ringid segment create`, and a --start {'' if after is None else 'of '}{start}",
+        )
+    if not 0 <= next_id < limit:
+        return error(
+            "fallback",
+            f"the counter {tag} is at {next_id}, outside the fallback's range of 0 to {limit - 1}",
+            "unset fallback_tag, or use a new namespace with a counter inside the range",
+        )
+    if after is not None and next_id <= after:
+        return error(
+            "fallback",
+            f"the counter {tag} is at {next_id}, so it would repeat keys up to {after}",
+            f"raise its max_id in the table leaf_alloc to {start}, and restart any node that uses it",
+        )
+    message = f"the counter {tag} is at {next_id}, with {limit - next_id:,} IDs left"
+    if limit - next_id < LOW_SHARE * limit:
+        return warning("fallback", message, "plan to do without the fallback, or for a wider layout")
+    return ok("fallback", message)

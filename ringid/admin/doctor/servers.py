@@ -1,0 +1,148 @@
+"""Checks of how the store itself is set up: permissions, eviction, persistence and replicas."""
+
+import asyncio
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from redis import exceptions
+
+from ringid._util import urls
+from ringid._util.values import show
+from ringid.admin.doctor.findings import Finding, error, ok, warning
+from ringid.errors import ConfigError, RingIdError
+from ringid.settings import Settings
+from ringid.stores.base import Store
+from ringid.stores.redis import RedisStore
+from ringid.stores.sqlite import SqliteStore
+from ringid.stores.timed import MIN_DEADLINE_S
+
+ACL = "+eval +time +info +hget +hmget +hgetall +hset +select +wait +cluster|slots"
+_UNSET_DURABLE = "unset durable, so that each restart and failover is fenced"
+
+
+async def check(store: Store, settings: Settings) -> list[Finding]:
+    if isinstance(store, SqliteStore):
+        return [_file(store.path)]
+    if urls.scheme_of(settings.url or "") in urls.SQL_DIALECTS:
+        from ringid.admin.doctor import databases  # it needs an extra
+
+        return await databases.check(store, settings)
+    if not isinstance(store, RedisStore):
+        message = "memory:// keeps IDs unique within one process only"
+        return [warning("persistence", message, "use redis:// or sqlite:/// outside tests")]
+    found = []
+    try:
+        async with asyncio.timeout(max(MIN_DEADLINE_S, settings.timeout)):
+            found.append(await _permissions(store))
+            info = await _info(store)
+            config = await _ask(store, "CONFIG GET", "*appendfsync*") if settings.durable else {}
+            twins = await _twins(store, info)
+    except (RingIdError, TimeoutError) as failure:
+        return [*found, error("server", str(failure) or "Redis stopped answering", "run doctor again")]
+    if not info:
+        message = "INFO is not allowed, so eviction, persistence and replicas are unchecked"
+        message += ": durable cannot be verified, nor that this is the primary" if settings.durable else ""
+        return [*found, warning("server", message, "add +info to the user's ACL, or check them by hand")]
+    found += [_eviction(info), _persistence(settings, info, config), _replicas(settings, info)]
+    return found + twins
+
+
+def _file(path: Path) -> Finding:
+    """SQLite keeps its journal beside the file, so it needs the folder too."""
+    for needed in (path.parent, *([path] if os.path.exists(path) else [])):
+        if not os.access(needed, os.W_OK):
+            advice = "create it if need be, and let the nodes' user write to it"
+            return error("permissions", f"this user cannot write to {show(str(needed))}", advice)
+    return ok("permissions", "this user can write the file, which covers this one host")
+
+
+async def _permissions(store: RedisStore) -> Finding:
+    try:
+        await store.rehearse_write()
+    except ConfigError as failure:
+        return error("permissions", str(failure), f"give the user ~{store.key} {ACL}")
+    except RingIdError as failure:
+        advice = "name the primary in the URL, and see that it has free memory, a sound disk and its replicas"
+        return error("permissions", f"a write would fail: {failure}", advice)
+    return ok("permissions", f"the user can read and write {store.key}")
+
+
+async def _info(store: RedisStore) -> dict[str, Any]:
+    """A proxy allows INFO only in a script, and some hosted services only outside one."""
+    pairs = re.findall(r"(?m)^(\w+):(.*?)\r?$", await store.info())
+    info = {name: int(value) if value.isdecimal() else value for name, value in pairs}
+    return info or await _ask(store, "INFO")
+
+
+async def _ask(store: RedisStore, *command: str) -> dict[str, Any]:
+    """Empty where the command is forbidden or renamed, or makes a proxy hang up."""
+    async with store.connection() as redis:
+        try:
+            return dict(await redis.execute_command(*command))
+        except (exceptions.ResponseError, exceptions.ConnectionError):
+            return {}
+
+
+async def _twins(store: RedisStore, info: dict[str, Any]) -> list[Finding]:
+    """The same namespace in another database is most often one service's slip in its URL."""
+    in_use = [int(name[2:]) for name in info if re.fullmatch("db[0-9]+", name)]
+    others = [database for database in in_use if database != store.database]
+    twins = await store.exists_in(others) if others else []
+    if twins is None:
+        return [ok("databases", "the other databases of this Redis are unchecked, without +select")]
+    if not twins:
+        return []
+    return [
+        warning(
+            "databases",
+            f"{store.key} also exists in database {', '.join(map(str, twins))} of this Redis: "
+            "that is another ID space, whose IDs equal those of this one",
+            "give every writer of a table the same URL, and delete the key that is not meant",
+        )
+    ]
+
+
+def _eviction(info: dict[str, Any]) -> Finding:
+    policy = info.get("maxmemory_policy", "unknown")
+    if policy == "noeviction" or policy.startswith("volatile-"):
+        return ok("eviction", f"the policy {policy} leaves the namespace alone")
+    if info.get("maxmemory") == 0:
+        return ok("eviction", f"the policy {policy} is idle, since maxmemory is not set")
+    return warning(
+        "eviction",
+        f"the policy {policy} may evict the namespace; IDs stay unique, but each loss costs a fence",
+        "set maxmemory-policy to noeviction or a volatile-* policy",
+    )
+
+
+def _persistence(settings: Settings, info: dict[str, Any], config: dict[str, Any]) -> Finding:
+    has_log = bool(info.get("aof_enabled"))
+    if not settings.durable:
+        return ok(
+            "persistence", f"appendonly is {'on' if has_log else 'off'}; either way a restart is fenced"
+        )
+    advice = f"{_UNSET_DURABLE}; or set appendonly yes, appendfsync always and no-appendfsync-on-rewrite no"
+    if "aof_enabled" not in info:
+        return warning("persistence", "durable cannot be verified, since INFO leaves out persistence", advice)
+    if has_log and not config:
+        message = "durable cannot be verified, since appendfsync is unchecked without CONFIG"
+        return warning("persistence", message, advice)
+    if has_log and config.get("appendfsync") == "always" and config.get("no-appendfsync-on-rewrite") != "yes":
+        return ok("persistence", "every write reaches the disk before its reply, as durable requires")
+    return error("persistence", "durable is set, but a restart can lose writes and so repeat IDs", advice)
+
+
+def _replicas(settings: Settings, info: dict[str, Any]) -> Finding:
+    attached = info.get("connected_slaves", 0)
+    message = f"Redis has {attached} attached, and replicas is {settings.replicas}"
+    if attached < settings.replicas:
+        return error("replicas", f"{message}, so no lease is granted", "bring them back, or lower replicas")
+    if attached == settings.replicas:
+        return ok("replicas", message)
+    advice = f"set replicas to {attached}, at the price of no grants while one is missing"
+    if settings.durable:
+        message += ": with durable set, a failover can lose writes unnoticed and so repeat IDs"
+        return error("replicas", message, f"{_UNSET_DURABLE}; or {advice}")
+    return warning("replicas", f"{message}: a failover is safe only if the old primary stops at once", advice)

@@ -1,0 +1,141 @@
+"""`Serial`: numbers that people read out, each from one short transaction.
+
+All of a process's `Serial` objects share one loop thread and each database's connections. So they are cheap
+to make, need no closing, and serve any thread and any event loop.
+"""
+
+import os
+from contextlib import suppress
+from datetime import UTC, date, datetime, tzinfo
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from weakref import WeakSet
+from zoneinfo import ZoneInfo, available_timezones
+
+from ringid import configured
+from ringid._util.values import show, unquote
+from ringid.counters.memory import MemoryCounters
+from ringid.counters.pattern import Pattern
+from ringid.counters.tables import open_serials, read_source
+from ringid.errors import ConfigError
+from ringid.lifecycle import exits, forks
+from ringid.lifecycle.loop import LoopThread
+
+if TYPE_CHECKING:
+    from ringid.counters.serial_table import SerialTable
+
+MAX_DATABASES = 64
+
+
+class Serial:
+    """Numbers such as `ORD-20261227-0001235`, from the pattern `ORD-%Y%m%d-{n:06}{check}`.
+
+    `segments_url` and `timeout` come from the arguments, else from `ringid.configure`, else from the
+    environment.
+    """
+
+    def __init__(
+        self,
+        pattern: str,
+        zone: str | tzinfo = "UTC",
+        *,
+        segments_url: str | None = None,
+        timeout: float | str | None = None,
+    ) -> None:
+        self._pattern, self.zone = Pattern(pattern), _read_zone(zone)
+        self.pattern = pattern
+        self._url, self._timeout = segments_url, timeout
+        self._chosen: tuple[object, SerialTable | MemoryCounters] | None = None
+        self._latest: tuple[object, str, int] = (None, "", 0)  # a table, a counter, and its highest number
+        if segments_url:
+            self._table(_Numbers.own())
+
+    def __repr__(self) -> str:
+        return f"Serial({self.pattern!r}, zone={str(self.zone)!r})"
+
+    def next(self) -> str:
+        """The next number of today's counter."""
+        numbers = _Numbers.own()
+        return numbers.thread().run(self._next(self._table(numbers), datetime.now(self.zone).date()))
+
+    async def anext(self) -> str:
+        """`next` for a coroutine, on any event loop."""
+        numbers = _Numbers.own()
+        return await numbers.thread().arun(self._next(self._table(numbers), datetime.now(self.zone).date()))
+
+    def parse(self, text: str) -> str:
+        """The number as it was issued, whatever its letter case, spaces and dashes. Raises `InvalidId`."""
+        return self._pattern.parse(text)
+
+    async def _next(self, table: "SerialTable | MemoryCounters", day: date) -> str:
+        name = self._pattern.name(day)
+        number = await table.next_serial(name)
+        if self._latest[:2] == (table, name) and number <= self._latest[2]:
+            raise ConfigError(
+                f"the counter {show(name)} has gone back from {self._latest[2]} to {number}, as after a "
+                "restore: set its last_number in ringid_serial to the highest that was issued"
+            )
+        self._latest = table, name, number
+        return self._pattern.format(day, number)
+
+    def _table(self, numbers: "_Numbers") -> "SerialTable | MemoryCounters":
+        """Looked up at each call, since a `Serial` is often made at import, before the settings are."""
+        url = self._url or configured.arguments().get("segments_url")
+        timeout = self._timeout if self._timeout is not None else configured.arguments().get("timeout")
+        key = numbers, url or os.environ.get("RINGID_SEGMENTS_URL"), timeout
+        if not (chosen := self._chosen) or chosen[0] != key:
+            chosen = self._chosen = key, numbers.open(*read_source(None, url, timeout), os.getcwd())
+        return chosen[1]
+
+
+class _Numbers:
+    """One process's thread and tables."""
+
+    _by_pid: dict[int, "_Numbers"] = {}  # noqa: RUF012
+
+    def __init__(self) -> None:
+        self._threads: dict[None, LoopThread] = {}
+        self._tables: WeakSet[SerialTable | MemoryCounters] = WeakSet()
+        self.open = lru_cache(MAX_DATABASES)(self._open)
+
+    @classmethod
+    def own(cls) -> "_Numbers":
+        if not (numbers := cls._by_pid.get(pid := os.getpid())):
+            forks.catch_up()
+            numbers = cls._by_pid.setdefault(pid, cls())
+            forks.keep_alive(cls._by_pid)  # the parent's connections are neither used nor closed
+            cls._by_pid = {pid: numbers}
+        return numbers
+
+    def _open(self, url: str, timeout: float, _folder: str) -> "SerialTable | MemoryCounters":
+        """The working folder is part of the cache's key, since a SQLite path may be relative."""
+        self._tables.add(table := open_serials(url, timeout))
+        return table
+
+    def thread(self) -> LoopThread:
+        if not (thread := self._threads.get(None)):
+            if (thread := self._threads.setdefault(None, new := LoopThread())) is new:
+                exits.at_exit(self._close)
+            else:
+                new.stop()
+        return thread
+
+    def _close(self) -> None:
+        """Say goodbye, or a server logs each connection as aborted."""
+        thread = self.thread()
+        for table in list(self._tables):
+            thread.wait(thread.submit(table.close()))
+
+
+def _read_zone(zone: str | tzinfo) -> tzinfo:
+    if isinstance(zone, tzinfo):
+        return zone
+    name = unquote(str(zone)).replace(" ", "_")
+    if name.upper() == "UTC":
+        return UTC
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(name)
+    for known in available_timezones():
+        if known.lower() == name.lower():
+            return ZoneInfo(known)
+    raise ConfigError(f"zone is {show(zone)}: expected the name of a time zone, such as Asia/Shanghai or UTC")

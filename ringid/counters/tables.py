@@ -1,0 +1,56 @@
+"""Where counters are kept: the two settings that say so, and the extra that a database needs."""
+
+from typing import TYPE_CHECKING
+
+from ringid._util.urls import scheme_of
+from ringid.counters.base import Counters
+from ringid.counters.memory import MemoryCounters
+from ringid.errors import ConfigError, missing_extra
+from ringid.settings import Settings
+
+if TYPE_CHECKING:
+    from ringid.counters.serial_table import SerialTable
+
+
+def read_source(url: str | None, segments_url: str | None, timeout: float | str | None) -> tuple[str, float]:
+    """The URL and the timeout, from the arguments or else from the environment."""
+    if url and segments_url and url != segments_url:
+        raise ConfigError("url and segments_url name the same setting here, and they differ: give one")
+    settings = Settings.load_only(
+        ("segments_url", "timeout"), segments_url=url or segments_url, timeout=timeout
+    )
+    if not settings.segments_url:
+        raise ConfigError(
+            "segments_url is not set: pass a URL such as sqlite:///ids.db, "
+            "or set --segments-url or RINGID_SEGMENTS_URL"
+        )
+    return settings.segments_url, settings.timeout
+
+
+def open_counters(url: str, timeout: float) -> Counters:
+    """Connects to nothing."""
+    if scheme_of(url) == "memory":
+        return MemoryCounters(url)
+    _require_sql("Segments")
+    from ringid.counters.table import Table
+    from ringid.sql.database import Database
+
+    return Table(Database(url, timeout, reuses=True))
+
+
+def open_serials(url: str, timeout: float) -> "SerialTable | MemoryCounters":
+    """Connects to nothing."""
+    if scheme_of(url) == "memory":
+        return MemoryCounters(url)
+    _require_sql("Serial")
+    from ringid.counters.serial_table import SerialTable
+
+    return SerialTable(url, timeout)
+
+
+def _require_sql(feature: str) -> None:
+    try:
+        import greenlet  # type: ignore[import-untyped,unused-ignore]  # noqa: F401
+        import sqlalchemy  # noqa: F401
+    except ImportError:
+        raise missing_extra(feature, "sql") from None

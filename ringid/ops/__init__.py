@@ -1,1 +1,0 @@
-"""What operators run: `init`, `inspect`, `doctor` and `load`."""
