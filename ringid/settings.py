@@ -158,7 +158,9 @@ class Settings:
     prefetch: float = _setting(0, _seconds(0, 3600), "How long a client may hold IDs; 0 is off.")
     tls_ca: str | None = _setting(None, _text, "The CA file that a client trusts for tls://.")
     token: str | None = _setting(None, _text, "The token that a client presents.", secret=True)
-    create: bool = _setting(True, values.read_bool, "Whether a node may found a namespace that is missing.")
+    create: bool | None = _setting(
+        None, values.read_bool, "Whether a node may create its namespace. Unset: if the server has no other."
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):

@@ -75,7 +75,7 @@ class Applicant:
     worker: int | None = None  # the one that it held last
     last_issued_ms: int | None = None
     short_ms: int | None = None  # how much time it asks for, while that is less than the lease
-    may_create: bool = True  # it may create the namespace, or has seen it exist
+    may_create: bool | None = True  # True once it has seen the namespace. None: if the server has no other
     acknowledged_ms: int = 0  # the checkpoint of its latest grant, on `worker`
     acknowledged_by: str = ""  # the incarnation of the store that made that grant
 
@@ -241,6 +241,8 @@ def _last_record(view: View, me: Applicant) -> Record | None:
 
 def fence_due(view: View, me: Applicant) -> str | None:
     """Why the store may have forgotten windows, if it may."""
+    if view.reading.forgotten_ms > view.now_ms:
+        return "the store was deleted or replaced while a lease ran"
     if view.header is None:
         return None if me.empty_means_new else "the namespace is new or was wiped"
     if not me.durable and view.header.incarnation != view.reading.incarnation:
@@ -254,17 +256,18 @@ def fence_due(view: View, me: Applicant) -> str | None:
 
 def mend_header(view: View, me: Applicant) -> NewHeader | None:
     """Write the fence that is due, create the namespace, or record the fallback tag."""
-    if view.header is None and not me.may_create:
+    if view.header is None and me.may_create is False:
         raise Unavailable(
             "the namespace does not exist, and create is false: check the URL and the namespace, "
             "and if they are right, run `ringid init`"
         )
     old = view.header or Header(me.layout, me.lease_ms, 0, view.reading.incarnation, None)
-    new = replace(old, fallback_tag=old.fallback_tag or me.fallback_tag)
+    fence_ms = max(old.fence_ms, view.reading.forgotten_ms)
+    new = replace(old, fence_ms=fence_ms, fallback_tag=old.fallback_tag or me.fallback_tag)
     if reason := fence_due(view, me):
         # A checkpoint that a fast clock set is left to its record, or it would hold up every node.
         forgotten_ms = me.acknowledged_ms if is_forgotten(view, me) else 0
-        new = _fenced(view, me, new, max(old.fence_ms, forgotten_ms))
+        new = _fenced(view, me, new, max(fence_ms, forgotten_ms))
     return None if new == view.header else NewHeader(_write_header(view, new), reason)
 
 

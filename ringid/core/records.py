@@ -41,6 +41,7 @@ class Reading:
     incarnation: str
     fields: dict[str, str]
     is_replica: bool = False  # so it may be out of date, and is only for people to look at
+    forgotten_ms: int = 0  # the end of the latest window that the store knows it has lost, above the fence
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ringid.node.applicant import new_applicant, risks
 from ringid.node.history_writer import HistoryWriter
 from ringid.node.loss_alarm import LossAlarm
 from ringid.settings import Settings
-from ringid.stores.base import Store, replica_error
+from ringid.stores.base import Store, replica_error, rivals_error
 from ringid.stores.timed import TimedStore
 
 log = SafeLog()
@@ -192,7 +192,12 @@ class Keeper:
             self._holds = False
             self.losses += 1
             log.warning("lost the lease on worker ID %d: claiming again", self.me.worker)
-        return await self._look(None)
+        view = await self._look(None)
+        if self.me.may_create is None:  # so it has never seen the namespace
+            if rivals := await self._timed.rivals(reserve=True):
+                raise rivals_error(rivals)
+            return await self._look(None)  # a header must be written soon after its read
+        return view
 
     async def _look(self, fields: Sequence[str] | None) -> lease.View:
         self._filler.observe_clock()

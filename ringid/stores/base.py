@@ -25,6 +25,14 @@ def replica_error(name: str) -> Unavailable:
     return Unavailable(f"{name} is a replica, so it counts as read only and grants no lease")
 
 
+def rivals_error(rivals: Sequence[str]) -> Unavailable:
+    """Not a fault in the settings either, since `init` may be on its way."""
+    return Unavailable(
+        f"the namespace does not exist, and this server holds another ({', '.join(rivals[:3])}), whose IDs "
+        "it would repeat: check the URL and the namespace, and if they are right, run `ringid init`"
+    )
+
+
 class Store(ABC):
     """One namespace. Failures are `Unavailable` or `ConfigError`; a write that failed may have happened.
 
@@ -41,6 +49,14 @@ class Store(ABC):
 
     @abstractmethod
     async def write(self, write: Write) -> Outcome: ...
+
+    async def rivals(self, *, reserve: bool = False) -> list[str]:
+        """The server's other namespaces, each as a message names it, such as `'orders' in database 1`.
+
+        With `reserve`, if there is none, this one counts from now on as the others' rival, even before it
+        has a header. So of two that ask at the same moment, at most one hears of none.
+        """
+        return []
 
     async def read_history(self, field: str) -> str:
         """What `write_history` last stored for a record's field. Empty if nothing, or if none is kept."""

@@ -47,6 +47,9 @@ class TimedStore:
             )
         return outcome is Outcome.WRITTEN
 
+    async def rivals(self, *, reserve: bool = False) -> list[str]:
+        return await self._in_time(lambda: self.store.rivals(reserve=reserve))
+
     async def read_history(self, field: str) -> str:
         return await self._in_time(lambda: self.store.read_history(field))
 

@@ -56,7 +56,7 @@ def state(settings: Settings, view: View, store_is_local: bool) -> Finding:
     except Mismatch as failure:
         return error("namespace", str(failure), "use the recorded setting, or another namespace")
     if view.header is None:
-        if not settings.create:
+        if settings.create is False:
             return error(
                 "namespace",
                 f"{name} does not exist, and create is false, so no node can start",

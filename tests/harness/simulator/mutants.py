@@ -293,7 +293,7 @@ MUTANTS = [
         "honest",
         7,
         "core/lease.py",
-        "if view.header is None and not me.may_create:",
+        "if view.header is None and me.may_create is False:",
         "if False:",
     ),
     Mutant(
