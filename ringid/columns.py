@@ -1,8 +1,9 @@
-"""Decodes a whole column of IDs with numpy. pandas, polars and Arrow convert their own columns to it."""
+"""Reads a whole column of IDs with numpy. pandas, polars and Arrow convert their own columns to it."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ringid._util import values
 from ringid.errors import InvalidId, InvalidRequest, missing_extra
@@ -13,26 +14,11 @@ try:
 except ImportError:
     raise missing_extra("decode_array", "numpy") from None
 
-if TYPE_CHECKING:
-    from ringid.layout import Layout
+ReadId = Callable[[Any], int]  # raises `InvalidId`
 
 
-def decode_column(layout: "Layout", column: Any) -> dict[str, NDArray[Any]]:
-    ids = _read_column(layout, column)
-    found: dict[str, NDArray[Any]] = {"id": ids}
-    for name, bits in layout.fields:
-        found[name] = ids >> layout.shifts[name]
-        found[name] &= (1 << bits) - 1
-    ticks = found["time"]
-    if len(ids) and (ids.min() < 0 or ids.max() > layout.max_id or ticks.max() > layout.last_tick):
-        position = int(((ids < 0) | (ids > layout.max_id) | (ticks > layout.last_tick)).argmax())
-        _read_one(layout, position, int(ids[position]))
-    ticks *= layout.tick_ms
-    ticks += layout.epoch_ms
-    return found | {"time": ticks.view("datetime64[ms]"), "fallback": ids < layout.fallback_limit}
-
-
-def _read_column(layout: "Layout", column: Any) -> NDArray[np.int64]:
+def read_column(column: Any, read: ReadId) -> NDArray[np.int64]:
+    """`read` is given only what is not plainly an integer, so the caller checks their range."""
     declared = getattr(column, "dtype", getattr(column, "type", None))
     # Left to guess a list's type, numpy would turn True into 1, and large integers into floats.
     array = np.asarray(column, dtype=object if declared is None else None)
@@ -55,20 +41,20 @@ def _read_column(layout: "Layout", column: Any) -> NDArray[np.int64]:
         return array.astype(np.int64, copy=False)
     if array.dtype.kind not in "uOUT":
         raise InvalidId(f"the column holds {array.dtype}: expected integers or strings of digits")
-    return _read_items(layout, array.tolist())
+    return _read_items(array.tolist(), read)
 
 
-def _read_items(layout: "Layout", items: list[Any]) -> NDArray[np.int64]:
+def _read_items(items: list[Any], read: ReadId) -> NDArray[np.int64]:
     kinds = set(map(type, items))
     if kinds == {int} or (kinds == {str} and (text := "".join(items)).isascii() and text.isdigit()):
         with suppress(ValueError, OverflowError):  # the slow way then finds the position
             return np.fromiter(map(int, items), np.int64, len(items))
-    return np.fromiter((_read_one(layout, *each) for each in enumerate(items)), np.int64, len(items))
+    return np.fromiter((read_one(*each, read) for each in enumerate(items)), np.int64, len(items))
 
 
-def _read_one(layout: "Layout", position: int, item: Any) -> int:
+def read_one(position: int, item: Any, read: ReadId) -> int:
     try:
-        return layout.decode(item).id
+        return read(item)
     except InvalidId as error:
         if values.show(item) in ("None", "nan", "<NA>"):
             raise _null_at(position) from None

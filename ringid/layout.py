@@ -27,6 +27,7 @@ PRESETS = {
     "seata": "worker=10,time=41,sequence=12,epoch=1588435200000,tick=1ms",
 }
 FIELDS = ("time", "datacenter", "worker", "sequence", "gene")
+MAX_SPEC_CHARS = 1024
 RESERVED_MS = 3_600_000  # the first hour after the epoch belongs to the segment fallback
 
 
@@ -76,8 +77,8 @@ class Layout:
         if isinstance(spec, Layout):
             return spec
         try:
-            if not isinstance(spec, str):
-                raise ConfigError("expected text")
+            if not isinstance(spec, str) or len(spec) > MAX_SPEC_CHARS:
+                raise ConfigError(f"expected text of at most {MAX_SPEC_CHARS:,} characters")
             text = values.unquote(spec).lower()
             return cls._from_spec(PRESETS.get(text, text))
         except ConfigError as error:
@@ -210,9 +211,23 @@ class Layout:
 
     def decode_array(self, ids: Any) -> "dict[str, NDArray[Any]]":
         """Decode a column of integers or digit strings to arrays: `id`, each field, and `fallback`."""
-        from ringid.columns import decode_column
+        from ringid.columns import read_column, read_one
 
-        return decode_column(self, ids)
+        def read(item: Any) -> int:
+            return self.decode(item).id
+
+        ids = read_column(ids, read)
+        found = {"id": ids}
+        for name, bits in self.fields:
+            found[name] = ids >> self.shifts[name]
+            found[name] &= (1 << bits) - 1
+        ticks = found["time"]
+        if len(ids) and (ids.min() < 0 or ids.max() > self.max_id or ticks.max() > self.last_tick):
+            position = int(((ids < 0) | (ids > self.max_id) | (ticks > self.last_tick)).argmax())
+            read_one(position, int(ids[position]), read)
+        ticks *= self.tick_ms
+        ticks += self.epoch_ms
+        return found | {"time": ticks.view("datetime64[ms]"), "fallback": ids < self.fallback_limit}
 
     def id_at(self, time: date | str, key: SupportsIndex | str, gene: SupportsIndex | None = None) -> int:
         """The ID for a row that was made at `time` and has the integer `key`. It takes no lease.
@@ -230,7 +245,7 @@ class Layout:
         if moment > datetime.now(UTC):
             raise InvalidRequest(
                 f"time, {moment.isoformat()}, is in the future, where a node may yet issue the same ID "
-                "(a time without a zone is read as UTC)"
+                "(text without a zone is read as UTC)"
             )
         if tick < self.first_tick:
             raise InvalidRequest(
@@ -279,6 +294,8 @@ def _read_epoch(text: str) -> int:
 
 
 def _read_tick(text: str) -> int:
+    if re.fullmatch(r"[0-9.]{1,20}", text):
+        raise ValueError(f"a unit: tick={text}ms or tick={text}s")
     tick_ms = round(values.read_seconds(text) * 1000, 6)
     if not 1 <= tick_ms <= RESERVED_MS or tick_ms % 1:
         raise ValueError("whole milliseconds from 1ms to 1h")

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ringid._util import base32
+from ringid._util import base32, files
 from ringid._util.base32 import ENCRYPTED_CHARS, PLAIN_CHARS
 from ringid._util.values import MAX_ID, read_id, show, unquote
 from ringid.errors import ConfigError, InvalidId, missing_extra
@@ -93,8 +93,13 @@ def _read_prefix(prefix: object) -> str:
 def _read_keys(keys: object) -> list[bytes]:
     """No message shows a key, nor a path, which may be a key that was put in the wrong place."""
     if isinstance(keys, os.PathLike):
-        keys = _read_key_file(keys)
+        try:
+            keys = files.read_text(keys, MAX_KEY_FILE_BYTES)
+        except ValueError as error:
+            raise ConfigError(f"the key file {error}") from None
     if isinstance(keys, str):
+        if len(keys) > MAX_KEY_FILE_BYTES:
+            raise ConfigError(f"keys is over {MAX_KEY_FILE_BYTES:,} characters long")
         keys = re.findall(r"[^\s,]+", unquote(keys))
     elif isinstance(keys, bytes):
         keys = [keys]
@@ -104,17 +109,6 @@ def _read_keys(keys: object) -> list[bytes]:
     if not 1 <= len(listed) <= MAX_KEYS:
         raise ConfigError(f"found {len(listed)} keys: expected 1 to {MAX_KEYS}, each {_HOW_TO_MAKE}")
     return [_read_key(key, place) for place, key in enumerate(listed, 1)]
-
-
-def _read_key_file(path: os.PathLike[str]) -> str:
-    try:
-        with open(path, "rb") as file:
-            content = file.read(MAX_KEY_FILE_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"the key file cannot be read: {error.strerror}") from None
-    if len(content) > MAX_KEY_FILE_BYTES:
-        raise ConfigError(f"the key file is over {MAX_KEY_FILE_BYTES} bytes: expected one key a line")
-    return content.decode("utf-8-sig", errors="replace")
 
 
 def _read_key(key: object, place: int) -> bytes:

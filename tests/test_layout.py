@@ -14,11 +14,11 @@ DEFAULT = Layout.parse("default")
 UID_README = "time=29,worker=21,sequence=13,epoch=1474300800000,tick=1s"
 
 
-@pytest.fixture(params=["UTC", "Asia/Kolkata", "America/Los_Angeles"])
+@pytest.fixture(params=["UTC", "Asia/Kolkata", "America/Los_Angeles", "Europe/London"])
 def any_zone(request, monkeypatch):
     monkeypatch.setenv("TZ", request.param)
     time.tzset()
-    yield
+    yield request.param
     monkeypatch.undo()
     time.tzset()
 
@@ -59,7 +59,7 @@ def test_the_canonical_spec_reads_back(name):
         " DEFAULT ",
         "'default'",
         "Time=41, Worker=10, Sequence=12",
-        "time = 41,worker=10,sequence=12,epoch=1577836800000,tick=0.001,",
+        "time = 41,worker=10,sequence=12,epoch=1577836800000,tick=0.001s,",
         "epoch=2020-01-01T01:00:00+01:00, time=41,worker=10,sequence=12, tick=1 MS",
     ],
 )
@@ -79,11 +79,14 @@ def test_specs_as_people_type_them(any_zone, typed):
         ("time=41,worker=ten,sequence=12", "whole number"),
         ("time=41,worker=5,worker=5,sequence=12", "twice"),
         ("time=41,node=10,sequence=12", "'node' is not one of"),
+        ("time=41,worker=10,sequence=12,tick=10", "a unit: tick=10ms or tick=10s"),
+        ("default" + " " * 2000, "at most 1,024 characters"),
         ("time=41,worker=10,sequence=12,tick=0.5ms", "whole milliseconds"),
         ("time=41,worker=10,sequence=12,epoch=1577836800", "Unix milliseconds"),
         ("time=41,worker=10,sequence=12,epoch=1960-01-01", "between 1970"),
         (41, "text"),
     ],
+    ids=lambda value: str(value)[:50],
 )
 def test_a_wrong_spec_names_its_fault(spec, cause):
     with pytest.raises(ConfigError, match=cause):
@@ -133,15 +136,51 @@ def test_the_first_hour_is_the_fallbacks():
         "2020-01-02 00:00:00 UTC",
         numpy.datetime64("2020-01-02"),
         numpy.datetime64("2020-01-02", "ns"),
-        pandas.Timestamp("2020-01-02"),
+        pandas.Timestamp("2020-01-02", tz="UTC"),
+        "2020-1-2",
+        "2020.01.02",
+        "2020-W01-4",
+        "20200102T000000Z",
+        "2020-01-02 00:00:00.000 +0000 UTC",
+        "2020/1/2, 9:30+09:30",
+        "2020-01-01 16:00-08",
         "2020-01-02 05:30 +05:30",
         date(2020, 1, 2),
-        datetime(2020, 1, 2),  # noqa: DTZ001
         datetime(2020, 1, 1, 19, tzinfo=timezone(timedelta(hours=-5))),
     ],
 )
 def test_range_bounds_as_people_give_them(any_zone, start):
     assert DEFAULT.id_range(start, "2020-01-03") == (86_400_000 << 22, 172_800_000 << 22)
+
+
+@pytest.mark.parametrize("naive", [datetime(2020, 1, 2), pandas.Timestamp("2020-01-02")])  # noqa: DTZ001
+def test_a_datetime_needs_a_zone_unless_the_process_runs_in_utc(any_zone, naive):
+    for read in (lambda: DEFAULT.id_at(naive, 0), lambda: DEFAULT.id_range(naive, "2020-01-03")[0]):
+        if any_zone == "UTC":
+            assert read() == 86_400_000 << 22
+        else:
+            with pytest.raises(InvalidRequest, match=r"astimezone\(\) if it is local"):
+                read()
+
+
+@pytest.mark.parametrize("zone", ["+08:00", " +08:00", "-08:00", "+0530", "Z"])
+def test_a_date_with_a_zone_is_midnight_there(zone):
+    midnight = datetime.fromisoformat(f"2026-01-05T00:00{zone.strip()}")
+    assert DEFAULT.id_at(f"2026-01-05{zone}", 0) == DEFAULT.id_at(midnight, 0)
+
+
+@pytest.mark.parametrize(
+    "rest", [" 09.30", " 9:30.5", " 9:30 PM", " 9:30 GMT+8", " 9:30+08:00Z", " 9:30+08:99", "-08", "x09:30"]
+)
+def test_a_time_that_could_be_misread_is_refused(rest):
+    with pytest.raises(InvalidRequest, match="expected a date or time such as"):
+        DEFAULT.id_at(f"2026-01-05{rest}", 0)
+
+
+def test_a_long_text_is_refused_with_the_limit():
+    for read in (DEFAULT.decode, lambda text: DEFAULT.id_at(text, 0)):
+        with pytest.raises(ValueError, match="at most 256 characters"):
+            read("20260105" + " " * 32_000)
 
 
 @pytest.mark.parametrize("missing", [None, numpy.datetime64("NaT", "ms"), pandas.NaT], ids=repr)

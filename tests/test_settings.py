@@ -120,10 +120,44 @@ def test_settings_are_frozen_and_show_no_secret():
         "user:hunter2@host",
         "unix:///run/redis.sock?db=1&password=a@hunter2",
         "redis+sentinel://h:1/s?sentinel_password=hunter2",
+        "host:6380,password=hunter2,ssl=True",
+        "redis://host:6380,password=hunter2,ssl=True",
+        "redis://[::1]:6380,password=hunter2",
+        "tcp://host:7070,token=a,hunter2:x",
+        "redis://host -a hunter2",
+        "redis://host?auth=hunter2",
+        "redis://host?db=1&%70assword=hunter2",
+        "redis://hunter2=@host",
+        "redis://hunter2;a=b@host",
+        "redis://user@host:hunter2",
+        "host=db user=app password=hunter2",
+        "postgresql://host=db user=app password = hunter2",
+        "postgresql://user:hunter2/x@host/db",
+        "postgresql://user:hunter2#x@host/db",
+        "postgresql://user:[hunter2]@host:x/db",
+        "mysql://user:hunter2/db",
+        "Server=db;Uid=app;Pwd=hunter2;",
+        "jdbc:mysql://db/app?user=app&password=hunter2",
+        '{"username": "app", "password": "hunter2"}',
+        "hunter2",
+        pytest.param("redis://hunter2" + "x" * 70_000 + "@host", id="long"),
     ],
 )
 def test_no_url_shows_its_password(url):
     assert "hunter2" not in redact(url)
+    for make in (ringid.Node, ringid.Client, ringid.Segments):
+        try:
+            make(url)
+        except ConfigError as error:
+            assert "hunter2" not in str(error)
+
+
+@pytest.mark.parametrize("text", ["redis://:hunter2@host", "host=db password=hunter2"])
+@pytest.mark.parametrize("name", ["namespace", "layout", "lease"])
+def test_a_password_in_the_wrong_setting_is_not_shown(name, text):
+    with pytest.raises(ConfigError) as caught:
+        Settings.load(**{name: text})
+    assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

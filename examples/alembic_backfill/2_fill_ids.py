@@ -5,7 +5,7 @@ an interruption, `alembic upgrade head` goes on from the first row that still ha
 """
 
 import itertools
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,6 +16,7 @@ revision = "ringid_fill_ids"
 down_revision = "ringid_widen_keys"
 
 BATCH = 1000
+ZONE = UTC  # of the times that the database gives without one
 REFERRED_TO_BY = {"orders": [("items", "order_id")], "items": []}  # each such column needs an index
 
 
@@ -38,6 +39,7 @@ def upgrade():
 
 def choose_ids(db, layout, table, rows):
     """Map each old key to a free ID. A row whose ID is taken moves on by a tick."""
+    rows = [(key, time.replace(tzinfo=time.tzinfo or ZONE)) for key, time in rows]
     chosen, taken = {}, set()
     for ticks in itertools.count():
         delay = timedelta(milliseconds=ticks * layout.tick_ms)

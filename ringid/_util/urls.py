@@ -3,7 +3,7 @@
 import ipaddress
 import re
 
-from ringid._util.values import printable, show
+from ringid._util.values import MAX_TEXT_CHARS, printable
 from ringid.errors import ConfigError
 
 Address = tuple[str, int]
@@ -24,16 +24,22 @@ SQL_DIALECTS = {
 STORE_SCHEMES = (*REDIS_SCHEMES, *SQL_DIALECTS, "sqlite", "memory")
 CLIENT_SCHEMES = ("tcp", "tls")
 
+# Any other name may be that of a secret, in somebody else's syntax.
+_OPEN_OPTIONS = "db|host|port|create|sslmode|ssl-mode|ssl"
+_OTHER_OPTION = re.compile(rf"(?i)(?:^|[?&;,\s])(?!(?:{_OPEN_OPTIONS})=)[^?&;,\s=/@:]*+\s?=")
+
 
 def redact(url: str) -> str:
-    """`url` without its credentials. It works on the text, since a malformed URL must be safe too."""
-    url = re.sub(r"(?is)([?&;]\w*(?:pass|pwd|token|secret)\w*=).*", r"\1***", url, count=1)
+    """`url` without whatever may be a credential. It works on the text, since any text must be safe."""
     scheme, rest = re.findall(r"(?s)^([\w+]+://)?(.*)", url)[0]
-    if "@" in rest:
-        rest = "***@" + rest.rpartition("@")[2]
-    elif not rest.startswith(("/", "[")):  # what follows a colon and is no port may be a password
-        rest = re.sub(r"(?s):(?![0-9]{1,6}(?:[/,?]|$)).*", ":***", rest, count=1)
-    return printable(scheme + rest)
+    if len(url) > MAX_TEXT_CHARS or not (scheme or re.fullmatch(r"[\w.-]+:[0-9]{1,5}", url)):
+        return "***"
+    if option := _OTHER_OPTION.search(rest):
+        rest = "***" if "@" in rest[option.end() :] else rest[: option.end()] + "***"
+    _, at, rest = rest.rpartition("@")
+    if not rest.startswith("/"):  # a password may follow a space, or a colon that no port follows
+        rest = re.sub(r"(?s)(:(?![0-9]{1,6}(?:[/,?]|$)|[0-9a-f:.]{0,45}\])|(?<!,)\s).*", r"\1***", rest)
+    return printable(scheme + (at and "***@") + rest)
 
 
 def scheme_of(url: str) -> str:
@@ -55,7 +61,7 @@ def read_address(text: str, default_port: int, default_host: str = "") -> Addres
     match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*))(?::([0-9]{1,5}))?", text)
     host = match and (match[1] or match[2] or default_host)
     if not match or not host or int(match[3] or 0) > 65535 or not _is_host_name(host):
-        raise ValueError(f"HOST:PORT with a port up to 65535, not {show(redact(text))}")
+        raise ValueError("HOST:PORT with a port up to 65535")
     return host, int(match[3] or default_port)
 
 

@@ -6,6 +6,7 @@ The readers raise `ValueError` with what is allowed; the caller adds whose value
 import operator
 import re
 import reprlib
+import time
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Integral
@@ -16,6 +17,8 @@ from ringid.errors import InvalidId, InvalidRequest
 MAX_ID = 2**63 - 1
 MAX_BATCH = 10_000_000
 SMALL_BATCH = 100_000  # a larger one is checked for whether it can be filled before any of it is taken
+MAX_TEXT_CHARS = 65_536  # of a setting, a URL or a pasted line
+MAX_VALUE_CHARS = 256  # of a number, a duration or a time
 
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
@@ -35,7 +38,15 @@ _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
 _INTEGER = re.compile(r"[+-]?([0-9]{1,40}|[0-9]{1,3}([,_][0-9]{3}){1,12})")
-_ROUNDED = re.compile(r"[0-9]+([.,][0-9]+)?e\+?[0-9]+|[0-9]+\.[0-9]*", re.IGNORECASE)
+_ROUNDED = re.compile(r"[0-9]+([.,][0-9]+)?e\+?[0-9]+|[0-9]+\.[0-9]+", re.IGNORECASE)
+# `fromisoformat` takes any character before the hour, even a zone's sign, and `09.30` for 9 h and 0.3 s.
+_TIME = re.compile(
+    r"""(?P<day>\d{4}-\d\d-\d\d | \d{8} | \d{4}-W\d\d(-\d)?) (?!-\d+$)
+    ((T|_|,?\ ) (?P<clock>\d\d(:?\d\d)? | (\d\d:\d\d:\d\d|\d{6})([.,]\d+)?))?
+    \ ?(([+-]00:?00\ ?)?(Z|UTC|GMT) | (?P<zone>[+-]\d\d(:?[0-5]\d){0,2}))?""",
+    re.ASCII | re.VERBOSE,
+)
+_SECRET = re.compile(r"(?is)\A(?=.*://).*@|(password|pwd) ?=")
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 100
@@ -46,6 +57,8 @@ def show(value: object) -> str:
     """A short, one-line, escaped form of a caller's value, for a message."""
     if isinstance(value, int) and value.bit_length() > 256:
         return f"a number of {value.bit_length()} bits"
+    if isinstance(value, str) and _SECRET.search(value):
+        return "a text that may hold a password"
     return _short.repr(value)
 
 
@@ -60,17 +73,24 @@ def unquote(text: str) -> str:
     return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
+def bounded(value: object, most: int = MAX_VALUE_CHARS) -> str:
+    """`value` as text that is short enough to parse, without the spaces around it."""
+    if len(text := str(value)) > most:
+        raise ValueError(f"at most {most:,} characters")
+    return text.strip()
+
+
 def read_int(value: object) -> int:
     if isinstance(value, Integral) and not isinstance(value, bool):  # numpy's integers too
         return int(value)
-    if isinstance(value, str) and _INTEGER.fullmatch(value.strip()):
+    if isinstance(value, str) and _INTEGER.fullmatch(bounded(value)):
         return int(value.replace(",", ""))
     raise ValueError("a whole number")
 
 
 def read_bool(value: object) -> bool:
     try:
-        return _BOOLEANS[str(value).strip().lower()]
+        return _BOOLEANS[bounded(value).lower()]
     except KeyError:
         raise ValueError("true or false") from None
 
@@ -80,30 +100,40 @@ def read_seconds(value: object) -> float:
         return value.total_seconds()
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
-    match = re.fullmatch(r"([0-9]*\.?[0-9]+)\s*([a-z]*)", str(value).strip().lower())
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+)\s*([a-z]*)", bounded(value).lower())
     if not match or (unit := match[2] or "s") not in _UNIT_SECONDS:
         raise ValueError("seconds, or a number with a unit: 500ms, 30s, 2m, 1h")
     return float(Decimal(match[1]) * _UNIT_SECONDS[unit])
 
 
 def read_time(value: object) -> datetime:
-    """An aware time. One without a zone is UTC, so that no result depends on the local zone."""
-    allowed = "a date or time such as 2026-01-31, 2026-01-31 12:00 or 2026-01-31T12:00:00+01:00"
+    """An aware time. A date, and text without a zone, are UTC, so that no result depends on the host."""
     if isinstance(value, str) or type(value).__name__ in ("datetime64", "NaTType"):  # numpy's and pandas'
-        text = re.sub(r"\s*(UTC|GMT|Z)$", "", unquote(str(value)).upper())
-        text = re.sub(r"\s+(?=[+-][0-9:]+$)", "", " ".join(text.split()))
-        text = re.sub(r"^([0-9]{4})/([0-9]{2})/", r"\1-\2-", text)
-        if not re.match(r"[0-9]{4}-|[0-9]{8}(T|$)", text):  # else a Unix time could pass for a compact date
-            raise ValueError(allowed)
-        try:
-            value = datetime.fromisoformat(text)
-        except ValueError:
-            raise ValueError(allowed) from None
-    if isinstance(value, datetime):
-        return value if value.utcoffset() is not None else value.replace(tzinfo=UTC)
-    if isinstance(value, date):
+        value = _parse_time(bounded(value))
+    if not isinstance(value, date):
+        raise ValueError("a date or time such as 2026-01-31, 2026-01-31 21:30 or 2026-01-31T21:30:00+08:00")
+    if not isinstance(value, datetime):
         return datetime(value.year, value.month, value.day, tzinfo=UTC)
-    raise ValueError(allowed)
+    if value.utcoffset() is not None:
+        return value
+    if time.timezone or time.daylight:
+        raise ValueError(
+            "a datetime with a zone, since this process does not run in UTC: "
+            "use .astimezone() if it is local time, or .replace(tzinfo=UTC) if it is UTC"
+        )
+    return value.replace(tzinfo=UTC)
+
+
+def _parse_time(text: str) -> datetime | None:
+    text = " ".join(unquote(text).upper().split())
+    text = re.sub(r"^(\d{4})([/.])(\d\d?)\2", r"\1-\3-", text)
+    text = re.sub(r"(?<=-)\d(?!\d)(?<!W\d\d-\d)|(?<=[ T])\d(?=:)", r"0\g<0>", text)
+    if not (match := _TIME.fullmatch(text)):
+        return None
+    try:
+        return datetime.fromisoformat(f"{match['day']}T{match['clock'] or '00'}{match['zone'] or 'Z'}")
+    except ValueError:
+        return None
 
 
 def to_datetime(unix_ms: float) -> datetime:
@@ -116,6 +146,8 @@ def iso(unix_ms: float) -> str:
 
 def read_id(value: object) -> int:
     """An ID from an integer or its digits. Raises `InvalidId`."""
+    if isinstance(value, str) and len(value) > MAX_VALUE_CHARS:
+        raise InvalidId(f"{show(value)} is not an ID: expected at most {MAX_VALUE_CHARS} characters")
     text = unquote(value) if isinstance(value, str) else value
     if isinstance(text, float) or (isinstance(text, str) and _ROUNDED.fullmatch(text)):
         raise InvalidId(
