@@ -26,6 +26,7 @@ _COUNTS_SUSPEND = getattr(_time, "CLOCK_BOOTTIME", getattr(_time, "CLOCK_MONOTON
 real_monotonic: ReadClock = (
     _time.monotonic if _COUNTS_SUSPEND is None else partial(_time.clock_gettime, _COUNTS_SUSPEND)
 )
+quick_wall: ReadClock = _time.time  # `real_wall`, unless time-machine is travelling
 
 
 def real_wall() -> float:
