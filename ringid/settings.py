@@ -229,7 +229,8 @@ class Settings:
 
 
 _READ_ELSEWHERE = (
-    "no_extensions tcp http resp tokens tokens_file tls_cert tls_key max_connections idle_timeout public_keys"
+    "no_extensions public_keys "
+    "tcp http resp tokens tokens_file no_auth tls_cert tls_key max_connections idle_timeout"
 )
 _warned_of: set[str] = set()
 

@@ -8,7 +8,6 @@ import ssl
 import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from pathlib import Path
 from typing import Any
 
 import click
@@ -32,6 +31,7 @@ log = logging.getLogger("ringid")
 DEFAULT_HTTP_PORT = 8080
 DEFAULT_RESP_PORT = 7379
 CHECK_S = 1
+MAX_TOKENS_BYTES = 1024 * 1024
 
 
 def _option(flag: str, meaning: str, **options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -44,6 +44,7 @@ def _option(flag: str, meaning: str, **options: Any) -> Callable[[Callable[..., 
 @_option("--http", "Where to serve HTTP, if at all.", metavar="HOST:PORT")
 @_option("--resp", "Where to serve Redis clients, if at all.", metavar="HOST:PORT")
 @_option("--tokens-file", "Tokens, one a line. RINGID_TOKENS takes them separated by ';'.", metavar="PATH")
+@_option("--no-auth", "Without tokens, serve other hosts and web pages all the same.", is_flag=True)
 @_option("--tls-cert", "A PEM certificate chain, which turns TLS on for every listener.", metavar="PATH")
 @_option("--tls-key", "Its private key, unless that is in the same file.", metavar="PATH")
 @_option(
@@ -61,13 +62,17 @@ def serve(
     http: str | None,
     resp: str | None,
     tokens_file: str | None,
+    no_auth: bool,
     tls_cert: str | None,
     tls_key: str | None,
     max_connections: int,
     idle_timeout: float,
     **given: Any,
 ) -> None:
-    """Run a node. With --segments-url and no --url, serve counters alone."""
+    """Run a node. With --segments-url and no --url, serve counters alone.
+
+    SIGHUP reads the tokens file and the certificate again.
+    """
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
     log.setLevel(logging.INFO)
     addresses = {"tcp": _address("tcp", tcp, DEFAULT_PORT)}
@@ -79,13 +84,23 @@ def serve(
         urls.format_address(address) for address in addresses.values() if not urls.is_loopback(address[0])
     ]
     settings = Settings.load(**given)
-    service = Service(settings, tokens=_tokens(tokens_file), tls=_tls(tls_cert, tls_key))
-    service.limits = Limits(max_connections, idle_timeout)
-    if settings.url or settings.fallback_tag or not settings.segments_url:
-        if exposed and not settings.url:
-            raise ConfigError(
-                f"serving {exposed[0]} needs --url: the default SQLite file covers one host only"
-            )
+    has_node = settings.url or settings.fallback_tag or not settings.segments_url
+    if exposed and has_node and not settings.url:
+        raise ConfigError(f"serving {exposed[0]} needs --url: the default SQLite file covers one host only")
+    service = Service(settings, no_auth=no_auth, limits=Limits(max_connections, idle_timeout))
+    service.has_chosen_layout = bool(given["layout"] or os.environ.get("RINGID_LAYOUT"))
+
+    def read_secrets() -> None:
+        service.tokens, service.tls = _tokens(tokens_file), _tls(tls_cert, tls_key)
+
+    read_secrets()
+    if not service.tokens and not no_auth and (exposed or settings.token):
+        cause = f"anyone who can reach {exposed[0]} could" if exposed else "anyone on this host could"
+        raise ConfigError(
+            f"{'RINGID_TOKEN is for clients, so ' if settings.token else ''}the server has no tokens, and "
+            f"{cause} take IDs: set RINGID_TOKENS or --tokens-file, or give --no-auth if that is meant"
+        )
+    if has_node:
         service.node = Node(**with_store(given))
         service.settings = service.node.settings
     if settings.segments_url:
@@ -99,15 +114,29 @@ def serve(
         servers["http"] = HttpServer(service)
     if resp:
         servers["resp"] = RespServer(service)
-    if exposed and not service.tokens:
-        log.warning("no token is set, so anyone who can reach %s can take IDs", " or ".join(exposed))
     allow_many_files()
-    run(_serve(service, servers, addresses))
+    run(_serve(service, servers, addresses, read_secrets))
 
 
-async def _serve(service: Service, servers: dict[str, Listener], addresses: dict[str, Address]) -> None:
+async def _serve(
+    service: Service,
+    servers: dict[str, Listener],
+    addresses: dict[str, Address],
+    read_secrets: Callable[[], None],
+) -> None:
+    def reload() -> None:
+        try:
+            read_secrets()
+        except ConfigError as error:
+            log.error("the tokens and the certificate stay as they were: %s", error)
+            return
+        for server in servers.values():
+            server.peers.drop_revoked()
+        log.info("read the tokens and the certificate again")
+
     stopping = asyncio.Event()
     if sys.platform != "win32":
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with AsyncExitStack() as stack:
@@ -147,15 +176,18 @@ def _address(name: str, text: str, default_port: int) -> Address:
 def _tokens(path: str | None) -> Tokens:
     tokens = Tokens()
     if path:
+        source = f"the tokens file {show(path)}"
         try:
-            lines = Path(path).read_text("utf-8-sig").splitlines()
+            with open(path, "rb") as file:
+                if len(data := file.read(MAX_TOKENS_BYTES + 1)) > MAX_TOKENS_BYTES:
+                    raise ConfigError(f"{source} is too large: at most {MAX_TOKENS_BYTES:,} bytes")
+            tokens.add("\n".join(line.decode("utf-8-sig") for line in data.splitlines()), source)
         except (OSError, UnicodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-            raise ConfigError(f"cannot read the tokens file {show(path)}: {cause}") from None
-        tokens.add(lines, f"the tokens file {show(path)}")
+            raise ConfigError(f"cannot read {source}: {cause}") from None
     # A variable that is set but empty is a secret that failed to arrive, unless the file has the tokens.
     if (text := os.environ.get("RINGID_TOKENS")) or (text is not None and not path):
-        tokens.add(values.unquote(text).replace(";", "\n").splitlines(), "RINGID_TOKENS")
+        tokens.add(values.unquote(text), "RINGID_TOKENS", ";")
     return tokens
 
 

@@ -8,7 +8,7 @@ import asyncio
 import sys
 from typing import Protocol
 
-from ringid.errors import Unavailable
+from ringid.errors import Unauthorized, Unavailable
 from ringid.server.service import Service
 
 MAX_HELD_BYTES = 32 * 1024 * 1024  # over all the connections that are held up
@@ -20,6 +20,9 @@ class Peer(Protocol):
 
     def deadline_s(self) -> float:
         """When it is overdue, by `OpenConnections.now_s`."""
+
+    def check_token(self) -> None:
+        """Raises `Unauthorized` if it signed in with a token that the server no longer has."""
 
     def shutdown(self) -> None:
         """Close, unless a reply is owed. A server that is stopping calls this again and again."""
@@ -98,6 +101,14 @@ class OpenConnections:
             self.held_bytes += size
             while self.held_bytes > MAX_HELD_BYTES:
                 self.drop(next(iter(self._holders)))
+
+    def drop_revoked(self) -> None:
+        """Closing them makes their clients sign in again, perhaps with a new token."""
+        for connection in list(self.connections):
+            try:
+                connection.check_token()
+            except Unauthorized:
+                self.drop(connection)
 
     def sweep(self) -> float:
         """Drop the connections that are overdue, and return the seconds until the next sweep."""

@@ -50,6 +50,11 @@ class Methods:
     def __init__(self, service: Service) -> None:
         self._service = service
         self.permit: Permit | None = None if service.tokens else service.tokens.permit(None)
+        self._token: object = None
+
+    def check_token(self) -> None:
+        """Against tokens that were read again. Raises `Unauthorized` if this connection's is gone."""
+        self.permit = self.permit and self._service.tokens.permit(self._token)
 
     def call(self, method: object, params: object) -> object:
         """The result, or an `Order` for the caller to fill."""
@@ -60,7 +65,7 @@ class Methods:
         arguments, options = _split(method, params)
         if method == "auth":
             self.permit = None
-            self.permit = service.tokens.permit(arguments[0])
+            self.permit, self._token = service.tokens.permit(arguments[0]), arguments[0]
             return True
         permit = self.need_permit()
         if method == "decode":

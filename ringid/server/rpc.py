@@ -48,6 +48,7 @@ class _Connection(StreamConnection):
         super().__init__(server.peers)
         self._server = server
         self._methods = Methods(server.service)
+        self.check_token = self._methods.check_token
         self._waiting_ids = 0
 
     def _is_full(self) -> bool:

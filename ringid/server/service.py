@@ -44,6 +44,8 @@ class Service:
     segments: "Segments | None" = None
     tokens: Tokens = field(default_factory=Tokens)
     tls: ssl.SSLContext | None = None
+    no_auth: bool = False  # the operator means it to be open, to other hosts and to web pages
+    has_chosen_layout: bool = False  # even if that is the default one
     limits: Limits = field(default_factory=Limits)
     errors: Counter[str] = field(default_factory=Counter)  # error replies, by class
     warnings: Warnings = field(default_factory=Warnings)

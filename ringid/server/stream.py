@@ -7,7 +7,7 @@ answers. A bad peer costs only its connection.
 import asyncio
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from ringid.errors import RingIdError
@@ -18,6 +18,8 @@ TURN_BYTES = 64 * 1024  # replies for one connection before the others have a tu
 
 
 class StreamConnection(asyncio.Protocol, ABC):
+    check_token: Callable[[], None]
+
     def __init__(self, peers: OpenConnections) -> None:
         self._peers = peers
         self._service = peers.service

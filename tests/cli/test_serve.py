@@ -4,7 +4,7 @@ import logging
 import pytest
 from click.testing import CliRunner
 
-from ringid import Client, InvalidRequest, Segments, Unavailable
+from ringid import Client, ConfigError, InvalidRequest, Segments, Unavailable
 from ringid.cli import serve as serve_module
 from tests.harness.patience import with_growing_timeout
 from tests.harness.processes import wait_until
@@ -53,15 +53,43 @@ async def test_serve_with_segments_alone(tmp_path):
                 await client.next_id()
 
 
-@pytest.mark.parametrize(
-    ("host", "token", "warns"), [("0.0.0.0", None, True), ("0.0.0.0", "t", False), ("localhost", None, False)]
-)
-def test_listening_beyond_loopback_without_a_token_warns(monkeypatch, caplog, host, token, warns):
-    monkeypatch.setattr(serve_module, "run", lambda main: main.close())  # so that nothing listens
+@pytest.fixture
+def prepare(monkeypatch):
+    """Runs the command up to where it would listen, and gives its service or its error."""
+    monkeypatch.setattr(serve_module, "_serve", lambda service, *_: service)
+    monkeypatch.setattr(serve_module, "run", (services := []).append)
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
-    caplog.set_level(logging.WARNING, "ringid")
-    done = CliRunner().invoke(
-        serve_module.serve, ["--url", "memory://", "--tcp", host], env={"RINGID_TOKENS": token}
-    )
-    assert done.exit_code == 0
-    assert ("no token is set" in caplog.text) is warns
+    monkeypatch.setattr(serve_module.log, "setLevel", lambda _: None)
+
+    def prepare(flags, **env):
+        done = CliRunner().invoke(serve_module.serve, f"--url memory:// {flags}", env=env)
+        return done.exception or services.pop()
+
+    return prepare
+
+
+def test_a_server_is_open_to_others_only_if_that_is_meant(prepare):
+    token = "0123456789abcdef"
+    for flags, env in [
+        ("--tcp 0.0.0.0", {}),
+        ("--http [::]", {"RINGID_NO_AUTH": "false"}),
+        ("--resp ids.example", {}),
+        ("", {"RINGID_TOKEN": token}),
+    ]:
+        refusal = prepare(flags, **env)
+        assert isinstance(refusal, ConfigError) and "set RINGID_TOKENS" in str(refusal)
+        assert token not in str(refusal)
+        assert prepare(f"{flags} --no-auth", **env).no_auth
+        assert prepare(flags, **env | {"RINGID_NO_AUTH": "true"}).no_auth
+        assert prepare(flags, **env, RINGID_TOKENS=token).tokens
+    assert not prepare("--tcp localhost").no_auth
+
+
+def test_a_tokens_file_has_a_limit(prepare, tmp_path):
+    (tmp_path / "tokens").write_text("0123456789abcdef\n" * 70_000)
+    assert "at most 1,048,576 bytes" in str(prepare(f"--tokens-file '{tmp_path / 'tokens'}'"))
+
+
+def test_the_default_layout_can_be_chosen(prepare):
+    services = prepare(""), prepare("--layout default"), prepare("", RINGID_LAYOUT="default")
+    assert [service.has_chosen_layout for service in services] == [False, True, True]

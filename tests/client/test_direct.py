@@ -42,8 +42,10 @@ def test_with_tls_and_a_token_it_needs_no_other_thread(tmp_path):
     tls = Certificates(tmp_path)
     flags = ("--url", "memory://", "--tls-cert", tls.cert, "--tls-key", tls.key, "--timeout", 60)
     with (
-        NodeServer(tmp_path, *flags, env={"RINGID_TOKENS": "secret"}) as server,
-        SyncClient(server.url.replace("tcp", "tls"), token="secret", tls_ca=tls.ca, timeout=60) as client,
+        NodeServer(tmp_path, *flags, env={"RINGID_TOKENS": "0123456789abcdef"}) as server,
+        SyncClient(
+            server.url.replace("tcp", "tls"), token="0123456789abcdef", tls_ca=tls.ca, timeout=60
+        ) as client,
         without_the_loop(go_direct(client)),
     ):
         assert increasing([client.next_id() for _ in range(100)])

@@ -45,7 +45,7 @@ async def test_a_client_leaves_a_server_whose_stores_password_was_rotated(serve,
 
 def test_over_http_that_is_a_503_and_leafs_status_stays(start, redis_server, redis_url):
     clock = HurriedClock()
-    site = start(url=redis_url, **clock.arguments)
+    site = start(url=redis_url, layout="default", **clock.arguments)
     rotate_password(redis_server)
     clock.ahead_s = 120
     wait_until(lambda: site.service.node.health().if_empty is EmptyRing.REFUSED)

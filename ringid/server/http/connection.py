@@ -132,6 +132,9 @@ class Connection(HttpToolsProtocol):
 
     # Endings.
 
+    def check_token(self) -> None:
+        """Each request brings its own."""
+
     def deadline_s(self) -> float:
         limits = self._peers.service.limits
         if self._stalled_since_s is not None:

@@ -2,22 +2,45 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from urllib.parse import parse_qsl
+from functools import lru_cache
+from urllib.parse import parse_qsl, urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from ringid.errors import InvalidRequest, RingIdError
+from ringid._util.urls import is_loopback
+from ringid.errors import InvalidRequest, RingIdError, Unauthorized
 from ringid.server.access import EVERYTHING, NoToken, Permit
 from ringid.server.http.replies import error_reply
 from ringid.server.service import Service
-from ringid.server.service import read_number as read_number  # the release had it here
 
 Handler = Callable[[Request, Permit], Awaitable[Response]]
 FindToken = Callable[[Request], Awaitable[str | None]]
 
 NOTHING = Permit(frozenset())
+FOREIGN = (
+    "this server has no tokens, so it answers neither other sites' pages nor a Host other than localhost: "
+    "ask for localhost, or start it with tokens or --no-auth"
+)
+
+
+@lru_cache(16)
+def _is_local(url: str) -> bool:
+    try:
+        return is_loopback(urlsplit(url).hostname or "")
+    except ValueError:
+        return False
+
+
+def _is_foreign(request: Request) -> bool:
+    """Whether a page in the operator's browser may have sent it, perhaps by a name that now leads here."""
+    headers = request.headers
+    return (
+        not _is_local("//" + headers.get("host", "localhost"))
+        or not _is_local(headers.get("origin", "//localhost"))
+        or headers.get("sec-fetch-site") == "cross-site"
+    )
 
 
 def credentials(request: Request, scheme: str) -> str | None:
@@ -58,8 +81,11 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            if not self.service.tokens:
+            if not self.service.tokens and (self.service.no_auth or not _is_foreign(request)):
                 permit = EVERYTHING
+            elif self.find_token and not self.service.tokens:
+                refusal = error_reply(self.service.report(Unauthorized(FOREIGN), "a web page"), 403)
+                return await refusal(scope, receive, send)
             elif self.find_token:
                 permit = self.service.tokens.permit(await self.find_token(request))
             else:

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ringid._util.background import SafeLog
-from ringid.errors import InvalidId, InvalidRequest, RingIdError, Unauthorized
+from ringid.errors import ConfigError, InvalidId, InvalidRequest, RingIdError, Unauthorized
 from ringid.layout import Layout
 from ringid.server.access import Permit
 from ringid.server.http.endpoint import Endpoint, read_form, take
@@ -21,18 +21,19 @@ SEGMENT_PATH = "/api/segment/get/"
 
 
 def routes(service: Service) -> list[Route]:
+    def check_layout() -> None:
+        if not service.has_chosen_layout and service.settings.layout == Layout.parse("default"):
+            raise ConfigError(
+                "IDs of the default layout can equal those that Leaf issued years ago: start the server "
+                "with --layout leaf, or with --layout default if Leaf issued none of your IDs"
+            )
+
     @cache
     def warn_once() -> None:
-        settings, needs = service.settings, []
-        if settings.layout != Layout.parse("leaf"):
-            needs.append("--layout leaf")
-        if service.node and 0 in settings.pool:  # Leaf numbers its workers from 0
-            needs.append("a --worker-pool apart from Leaf's, such as 512-1023")
-        if needs:
+        if service.settings.layout == Layout.parse("leaf") and 0 in service.settings.pool:
             log.warning(
-                "Leaf's snowflake routes are in use, but this node's IDs could collide with those that Leaf "
-                "issued: to continue a Leaf ID space it needs %s",
-                " and ".join(needs),
+                "Leaf's snowflake route is in use, and Leaf numbers its workers from 0: while any Leaf "
+                "server runs, this node needs a --worker-pool apart from theirs, such as 512-1023"
             )
 
     async def segment(request: Request, permit: Permit) -> Response:
@@ -42,6 +43,8 @@ def routes(service: Service) -> list[Route]:
         return reply(str((await take(service, permit, 1, None, tag))[0][0]), TEXT)
 
     async def snowflake(request: Request, permit: Permit) -> Response:
+        permit.check(None)
+        check_layout()
         runs = await take(service, permit, 1, None, None)
         warn_once()
         return reply(str(runs[0][0]), TEXT)
@@ -50,7 +53,7 @@ def routes(service: Service) -> list[Route]:
         query = dict(read_form(request.scope["query_string"]))
         if "snowflakeId" not in query:
             raise InvalidRequest("snowflakeId is missing: expected an ID")
-        warn_once()
+        check_layout()
         fields = service.decode(query["snowflakeId"])
         seconds, ms = divmod(fields["unix_ms"], 1000)
         local = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))  # Leaf shows its server's zone

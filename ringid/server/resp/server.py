@@ -37,6 +37,7 @@ class _Connection(StreamConnection):
 
     def connection_made(self, transport: Any) -> None:
         self._commands = Commands(self._service, self._number, peer_name(transport))
+        self.check_token = self._commands.methods.check_token
         super().connection_made(transport)
 
     def _is_full(self) -> bool:

@@ -32,9 +32,9 @@ def guarded(tmp_path_factory, counters):
     authority.cert_pem.write_to_path(folder / "ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "cert.pem")
     flags = ["--url", "memory://", "--segments-url", counters, "--tls-cert", folder / "cert.pem"]
-    with NodeServer(folder, *flags, http=True, env={"RINGID_TOKENS": "sesame"}) as node:
+    with NodeServer(folder, *flags, http=True, env={"RINGID_TOKENS": "open-sesame-open-sesame"}) as node:
         urls = {"tls": f"tls://127.0.0.1:{node.port}", "https": f"https://127.0.0.1:{node.http_port}"}
-        yield urls, {"tls_ca": str(folder / "ca.pem"), "token": "sesame"}
+        yield urls, {"tls_ca": str(folder / "ca.pem"), "token": "open-sesame-open-sesame"}
 
 
 def test_two_nodes_from_two_processes(tmp_path, redis_url):

@@ -19,7 +19,7 @@ from ringid.server.service import Limits, Service
 from ringid.settings import Settings
 from tests.server.wire import skip
 
-MASTER, ORDERS_ONLY = "master-secret", "orders-secret"
+MASTER, ORDERS_ONLY = "the-master-secret", "the-orders-secret"
 TOKENS = [MASTER, f"{ORDERS_ONLY} order"]
 _UNUSED_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares each client loading the system's
 
@@ -40,8 +40,9 @@ class Site:
         self._thread.start()
         self._stack = AsyncExitStack()
         self.service = Service(Settings(), tls=tls, limits=limits or Limits())
+        self.service.has_chosen_layout = "layout" in settings
         if tokens:
-            self.service.tokens.add(tokens, "the test")
+            self.service.tokens.add("\n".join(tokens), "the test")
         self.run(self._start(node, tags, wait, settings))
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.port}"
         self.client = httpx.Client(base_url=self.url, timeout=30, trust_env=False, verify=_UNUSED_TRUST)
@@ -97,7 +98,7 @@ class Site:
 
 
 def get(path, headers=""):
-    return f"GET {path} HTTP/1.1\r\nhost: test\r\n{headers}\r\n".encode()
+    return f"GET {path} HTTP/1.1\r\nhost: localhost\r\n{headers}\r\n".encode()
 
 
 class Wire:

@@ -34,7 +34,7 @@ def basic(user, password):
 
 
 def test_the_right_token_opens_every_route(start):
-    site = start(tags={"order": 1}, tokens=TOKENS)
+    site = start(tags={"order": 1}, tokens=TOKENS, layout="default")
     for url in every_url(site, "order"):
         reply = site.get(url, headers=bearer(MASTER))
         assert reply.status_code == 200 and not is_refusal(reply), url
@@ -64,7 +64,7 @@ def test_a_missing_or_wrong_token_gets_no_id_on_any_route_or_method(start, caplo
 
 
 def test_a_token_for_one_tag_opens_only_that_tag_and_decoding(start):
-    site = start(tags={"order": 1, "user": 1}, tokens=TOKENS)
+    site = start(tags={"order": 1, "user": 1}, tokens=TOKENS, layout="default")
 
     def opened(tag):
         replies = [site.get(url, headers=bearer(ORDERS_ONLY)) for url in every_url(site, tag)]
@@ -80,12 +80,28 @@ def test_a_token_for_one_tag_opens_only_that_tag_and_decoding(start):
 
 
 def test_a_browsers_credentials_open_only_the_page_and_a_query_token_only_tinyids_routes(start):
-    site = start(tags={"order": 1}, tokens=TOKENS)
+    site = start(tags={"order": 1}, tokens=TOKENS, layout="default")
     for url in every_url(site, "order"):
         assert is_refusal(site.get(url, headers=basic("me", MASTER))) != url.startswith("/?")
         assert is_refusal(site.get(f"{url}&token={MASTER}")) != url.startswith("/tinyid/")
     assert site.get("/", headers=basic(MASTER, "")).status_code == 200
     assert site.get("/", headers=basic("me", ORDERS_ONLY)).headers["www-authenticate"].startswith("Basic")
+
+
+def test_without_tokens_a_web_page_gets_only_the_probes_unless_that_is_meant(start):
+    site = start(tags={"order": 1}, layout="default")
+    foreign = [{"host": host} for host in ("evil.example:8080", "localhost.evil.example", "0.0.0.0", "[")]
+    foreign += [{"origin": "https://evil.example"}, {"origin": "null"}, {"sec-fetch-site": "cross-site"}]
+    before = site.taken()
+    for headers in foreign:
+        assert {site.get(url, headers=headers).status_code for url in every_url(site, "order")} == {403}
+        assert [site.get(path, headers=headers).status_code for path in OPEN] == [200, 200]
+    assert site.taken() == before
+    local = [{"host": host} for host in ("LOCALHOST", "[::1]:8080", "127.0.0.2:1")]
+    local += [{"origin": site.url, "sec-fetch-site": "same-origin"}, {"sec-fetch-site": "none"}]
+    assert {site.get("/v1/id", headers=headers).status_code for headers in local} == {200}
+    site.service.no_auth = True
+    assert {site.get("/v1/id", headers=headers).status_code for headers in foreign} == {200}
 
 
 def test_a_browsers_sign_in_is_not_a_failed_request(start, caplog):

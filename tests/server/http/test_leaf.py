@@ -24,7 +24,7 @@ def test_the_whole_key_is_the_tag(start):
 
 
 def test_every_failure_is_a_500(start):
-    site = start(url=f"redis://127.0.0.1:{free_port()}", wait=False, timeout=0.5, tags={})
+    site = start(url=f"redis://127.0.0.1:{free_port()}", wait=False, timeout=0.5, tags={}, layout="leaf")
     for path in ("/api/segment/get/unknown", "/api/segment/get/", "/api/snowflake/get/x"):
         reply = site.get(path)
         assert (reply.status_code, bool(reply.json()["message"])) == (500, True)
@@ -59,21 +59,18 @@ def test_decoding_gives_the_example_in_leafs_source(start, in_china):
     assert site.get("/decodeSnowflakeId").status_code == 400
 
 
-@pytest.mark.parametrize(
-    ("settings", "needs"),
-    [
-        ({}, ["--layout leaf", "--worker-pool"]),
-        ({"layout": "leaf"}, ["--worker-pool"]),
-        ({"layout": "leaf", "worker_pool": "0-1023"}, ["--worker-pool"]),
-        ({"worker_pool": "512-1023"}, ["--layout leaf"]),
-        ({"layout": "leaf", "worker_pool": "512-1023"}, []),
-    ],
-)
-def test_one_warning_says_what_continuing_leafs_ids_needs(start, caplog, settings, needs):
-    site = start(**settings)
-    site.get("/v1/id")
-    assert "Leaf" not in caplog.text
+def test_the_snowflake_routes_refuse_until_a_layout_is_chosen(start):
+    unchosen, chosen = start(), start(layout="default")
+    for path in ("/api/snowflake/get/x", "/decodeSnowflakeId?snowflakeId=1"):
+        reply = unchosen.get(path)
+        assert reply.status_code == 500 and "--layout leaf" in reply.json()["message"]
+        assert chosen.get(path).status_code == 200
+    assert unchosen.service.node.status()["issued"] == 0
+
+
+@pytest.mark.parametrize(("pool", "warnings"), [(None, 1), ("512-1023", 0)])
+def test_one_warning_says_that_the_pool_may_overlap_leafs(start, caplog, pool, warnings):
+    site = start(layout="leaf", worker_pool=pool)
     for _ in range(3):
-        site.get("/api/snowflake/get/x")
-    assert sum("Leaf" in message for message in caplog.messages) == bool(needs)
-    assert [flag for flag in ("--layout leaf", "--worker-pool") if flag in caplog.text] == needs
+        assert site.get("/api/snowflake/get/x").status_code == 200
+    assert caplog.text.count("--worker-pool") == warnings

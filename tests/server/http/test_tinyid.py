@@ -35,13 +35,13 @@ def test_parameters_may_come_in_a_form(start):
 
 
 def test_failures_are_status_200_with_a_code_or_an_empty_body(start):
-    site = start(tags={"order": 1, "user": 1}, tokens=[*TOKENS, "third missing"])
+    site = start(tags={"order": 1, "user": 1}, tokens=[*TOKENS, "the-third-secret missing"])
     for query, code in [
         ("bizType=order", 5),
         ("bizType=order&token=wrong", 5),
         (f"bizType=user&token={ORDERS_ONLY}", 5),
         (f"token={TOKENS[0]}", 5),
-        ("bizType=missing&token=third", 6),
+        ("bizType=missing&token=the-third-secret", 6),
     ]:
         for route in ("nextId", "nextSegmentId"):
             reply, simple = (site.get(f"/tinyid/id/{route}{suffix}?{query}") for suffix in ("", "Simple"))
@@ -65,13 +65,13 @@ def test_clients_that_cache_segments_repeat_no_id_of_each_other_or_the_server(st
 
 
 def test_a_token_with_a_plus_works_whether_or_not_the_client_encodes_it(start):
-    site = start(tags={"order": 1}, tokens=["+a+b/c== order"])
-    for number, token in enumerate(["+a+b/c==", "%2Ba%2Bb%2Fc%3D%3D"], 1):
+    site = start(tags={"order": 1}, tokens=["+a+b/cdefghijklm== order"])
+    for number, token in enumerate(["+a+b/cdefghijklm==", "%2Ba%2Bb%2Fcdefghijklm%3D%3D"], 1):
         assert site.get(f"/tinyid/id/nextIdSimple?bizType=order&token={token}").text == str(number)
 
 
 def test_a_refused_token_is_logged_once_and_without_its_value(start, caplog):
-    site = start(tags={"order": 1}, tokens=["right-secret"])
+    site = start(tags={"order": 1}, tokens=["the-right-secret"])
     for _ in range(20):
         assert site.get("/tinyid/id/nextIdSimple?bizType=order&token=wrong-secret").text == ""
     logged = [

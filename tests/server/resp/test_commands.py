@@ -93,7 +93,7 @@ async def test_a_node_that_cannot_issue_says_so(serve_resp):
 
 
 async def test_the_password_is_a_token(serve_resp):
-    server = await serve_resp({"tokens": tokens("admin-secret", "order-secret order")})
+    server = await serve_resp({"tokens": tokens("the-admin-secret", "the-order-secret order")})
 
     async def first_words(*calls):
         return [str(await wire.call(*call.split())).split()[0] for call in calls]
@@ -101,18 +101,18 @@ async def test_the_password_is_a_token(serve_resp):
     async with connect(server.port) as wire:
         guarded = ("NEXTID", "NEXTIDS 1", "NEXTID TAG order", "DECODE 1", "PING", "INFO", "HELLO 3")
         assert set(await first_words(*guarded)) == {"-NOAUTH"}
-        assert set(await first_words("AUTH wrong", "AUTH admin-secret x", "HELLO 3 AUTH me no")) == {
+        assert set(await first_words("AUTH wrong", "AUTH the-admin-secret x", "HELLO 3 AUTH me no")) == {
             "-WRONGPASS"
         }
         wire.send(command("NEXTID") * 2)
         assert [(await wire.receive()).split()[0] for _ in range(2)] == ["-NOAUTH"] * 2
-        assert await first_words("AUTH order-secret", "NEXTID TAG order", "NEXTID") == [
+        assert await first_words("AUTH the-order-secret", "NEXTID TAG order", "NEXTID") == [
             "OK",
             "1",
             "-UNAUTHORIZED",
         ]
         assert server.node.status()["issued"] == 0
-        assert (await wire.call("HELLO", 3, "AUTH", "default", "admin-secret"))["proto"] == 3
+        assert (await wire.call("HELLO", 3, "AUTH", "default", "the-admin-secret"))["proto"] == 3
         assert (await wire.call("NEXTID")).isdigit()
         assert await first_words("AUTH wrong", "NEXTID") == ["-WRONGPASS", "-NOAUTH"]
     assert list(server.service.errors) == ["Unauthorized"]
