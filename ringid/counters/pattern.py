@@ -1,12 +1,15 @@
 """The shape of a number that people read out, such as `ORD-%Y%m%d-{n:06}{check}`. No I/O and no clock.
 
 Every part but `{n}` has a fixed width. So a text gives back its date and its number in one way only, and two
-counters of one pattern never make the same text.
+counters of one pattern never make the same text. Typed text may lack zeros or separators, and then has several
+readings. The one that best fits the typed separators wins, and a tie is refused.
 """
 
 import re
 import unicodedata
 from datetime import date
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from ringid._util.values import MAX_ID, show, unquote
 from ringid.errors import ConfigError, InvalidId
@@ -34,6 +37,13 @@ def damm(text: str, check: str = "0") -> str:
     return check
 
 
+class _Reading(NamedTuple):
+    fields: dict[str, str]
+    day: date | None
+    strays: int  # typed separators where the pattern has none
+    is_plain: bool  # one that assumes both dropped zeros and a dropped separator only casts doubt on others
+
+
 class Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
@@ -45,7 +55,6 @@ class Pattern:
             raise self._wrong("one {n}, as in ORD-%Y%m%d-{n:06}, and at most one {check}")
         literals = _fold("".join(_ESCAPES.get(part, part) for part in self._parts if not _is_field(part)))
         self._punctuation = {char for char in literals if unicodedata.category(char).startswith("P")}
-        self._shape = re.compile("".join(map(self._shape_of, self._parts)))
 
     def name(self, day: date) -> str:
         """The name of that day's counter: the text around the number, with `{n}` in its place."""
@@ -56,22 +65,63 @@ class Pattern:
         return self._fill(_date_fields(day) | {_NUMBER: f"{number:0{self._width}}"})
 
     def parse(self, typed: object) -> str:
-        is_text = isinstance(typed, str) and len(typed) <= MAX_TYPED_LENGTH
-        bare = self._squeeze(unquote(str(typed))) if is_text else ""
-        if not (match := self._shape.fullmatch(bare)):
+        return self.format(*self.read(typed))
+
+    def read(self, typed: object) -> tuple[date, int]:
+        """A day of the counter that issued `typed`, and its number."""
+        if not isinstance(typed, str) or len(typed) > MAX_TYPED_LENGTH:
+            raise InvalidId(f"{show(typed)} is not text of at most {MAX_TYPED_LENGTH:,} characters")
+        groups = self._groups(_fold(unquote(typed)).removeprefix("#").removesuffix("."))
+        tried = (self._divide(groups, {"%m": month, "%d": day}) for month in (2, 1) for day in (2, 1))
+        readings = sorted(filter(None, tried), key=lambda each: (not each.day, each.strays))
+        if not any(each.is_plain for each in readings):
             raise InvalidId(f"{show(typed)} does not have the form {show(self.text)}")
-        found = dict(zip(filter(_is_field, self._parts), match.groups(), strict=True))
-        if _CHECK in found and damm(self._fill(found)) != "0":
+        best = readings[0]
+        if not best.day:
+            raise InvalidId(f"{show(typed)} holds a date that does not exist")
+        if not best.is_plain or any(
+            each.day and each.strays == best.strays and each != best for each in readings
+        ):
+            raise InvalidId(f"{show(typed)} can be read in two ways: type it as {show(self.text)} has it")
+        number = int(best.fields[_NUMBER])
+        issued = _date_fields(best.day) | {_NUMBER: f"{number:0{self._width}}"}
+        if _CHECK in best.fields and damm(self._fill(best.fields | issued)) != "0":
             raise InvalidId(f"{show(typed)} fails its check digit: a digit is wrong, or two are swapped")
-        year = found.get("%Y") or "20" + found.get("%y", "00")  # 2000 has a 29 February
-        try:
-            day = date(int(year), int(found.get("%m", 1)), int(found.get("%d", 1)))
-        except ValueError:
-            raise InvalidId(f"{show(typed)} holds a date that does not exist") from None
-        number = int(found[_NUMBER])
-        if not 1 <= number <= MAX_ID or self._squeeze(issued := self.format(day, number)) != bare:
+        agrees = all(issued.get(part, digits).endswith(digits) for part, digits in best.fields.items())
+        if not (agrees and 1 <= number <= MAX_ID):
             raise InvalidId(f"{show(typed)} is not a number that {show(self.text)} gives")
-        return issued
+        return best.day, number
+
+    def _divide(self, groups: list[str], widths: dict[str, int]) -> _Reading | None:
+        """The reading in which the month and the day have these widths, and the number has the rest."""
+        bare, cuts = "".join(groups), set(accumulate(map(len, groups)))
+        literals = {part: "".join(self._groups(_fold(_ESCAPES.get(part, part)))) for part in self._parts}
+        full = {part: len(text) for part, text in literals.items()} | _DATE_WIDTHS | {_CHECK: 1}
+        sizes = full | widths
+        sizes[_NUMBER] = len(bare) - sum(sizes[part] for part in self._parts if part != _NUMBER)
+        full[_NUMBER] = self._width
+        spans = list(pairwise(accumulate((sizes[part] for part in self._parts), initial=0)))
+        separators = {start for start, end in spans if start == end}
+        edges = {at for run in re.finditer("[0-9]+", bare) for at in run.span()}
+        may_group = sizes[_NUMBER] == self._width or _CHECK in self._parts
+        fields: dict[str, str] = {}
+        loose: set[int] = set()  # the ends of fields that lack their zeros, where nothing typed shows them
+        for part, after, (start, end) in zip(self._parts, [*self._parts[1:], ""], spans, strict=True):
+            text = bare[start:end]
+            if not _is_field(part):
+                if text != literals[part]:
+                    return None
+                continue
+            if not re.fullmatch(f"[0-9]{{1,{MAX_WIDTH}}}", text) or fields.setdefault(part, text) != text:
+                return None
+            if cuts.intersection(range(start + 1, end)) and not (part == _NUMBER and may_group):
+                return None
+            if len(text) < full[part]:
+                loose |= {start, end + (after == _CHECK)} - cuts - edges
+        is_long = sizes[_NUMBER] > self._width
+        if loose - separators or (is_long and (fields[_NUMBER][0] == "0" or (loose and self._width > 1))):
+            return None
+        return _Reading(fields, _day_of(fields), len(cuts - separators - edges), not loose)
 
     def _wrong(self, expected: str) -> ConfigError:
         return ConfigError(f"the pattern is {show(self.text)}: expected {expected}")
@@ -95,21 +145,22 @@ class Pattern:
         so_far = damm(before)
         return before + next(check for check in "0123456789" if damm(check + after, so_far) == "0") + after
 
-    def _shape_of(self, part: str) -> str:
-        if part == _NUMBER:
-            return f"([0-9]{{{self._width},{MAX_WIDTH}}})"
-        if _is_field(part):
-            return f"([0-9]{{{_DATE_WIDTHS.get(part, 1)}}})"
-        return re.escape(self._squeeze(_ESCAPES.get(part, part)))
-
-    def _squeeze(self, text: str) -> str:
-        """`text` without its letter case, spaces, dashes, invisible marks and the pattern's punctuation."""
+    def _groups(self, text: str) -> list[str]:
+        """`text` without invisible marks, split at spaces, dashes and the pattern's punctuation."""
+        separators = {*self._punctuation, "\N{MINUS SIGN}"}
         return "".join(
-            char
-            for char in _fold(text)
-            if not (char.isspace() or char in self._punctuation or char == "\N{MINUS SIGN}")
-            and unicodedata.category(char) not in ("Pd", "Cf")
-        )
+            " " if char in separators or unicodedata.category(char) == "Pd" else char
+            for char in text
+            if unicodedata.category(char) != "Cf"
+        ).split()
+
+
+def _day_of(fields: dict[str, str]) -> date | None:
+    year = fields.get("%Y") or "20" + fields.get("%y", "00")  # 2000 has a 29 February
+    try:
+        return date(int(year), int(fields.get("%m", 1)), int(fields.get("%d", 1)))
+    except ValueError:
+        return None
 
 
 def _is_field(part: str) -> bool:

@@ -1,4 +1,6 @@
 import random
+import re
+from contextlib import suppress
 from datetime import date
 
 import pytest
@@ -97,13 +99,18 @@ def test_parse_forgives_the_patterns_own_punctuation_and_no_other():
     [
         (ORDERS.text, "ORD-20261227-0001236", "check digit"),
         (ORDERS.text, "INV-20261227-0001235", "form"),
-        (ORDERS.text, "ORD-20261227-1235", "form"),
-        (ORDERS.text, "ORD-20261227-0001235" + " " * 2000, "form"),
-        ("{n}", None, "form"),
+        (ORDERS.text, "ORD-2026127-0001235", "form"),
+        ("{n}/%m/%Y", "1032026", "two ways"),
+        ("%Y-%m-{n}", "2026125", "two ways"),
+        ("INV-%Y-{n}", "INV-2026-15-2", "form"),
+        ("{n:04}/%y", "1226", "form"),
+        ("{n}/%m/%Y", "10/12/26", "form"),
+        (ORDERS.text, "ORD-20261227-0001235" + " " * 2000, "1,024 characters"),
+        ("{n}", None, "not text"),
         ("{n}", "9" * 20, "form"),
         ("{n}", "9" * 19, "not a number"),
         ("{n:03}", "000", "not a number"),
-        ("{n:03}", "0012", "not a number"),
+        ("{n:03}", "0012", "form"),
         ("%Y/%y-{n}", "2026/25-1", "not a number"),
         ("%y%m%d-{n}", "270229-1", "date"),
         ("%m-{n}", "13-1", "date"),
@@ -112,6 +119,41 @@ def test_parse_forgives_the_patterns_own_punctuation_and_no_other():
 def test_parse_refuses_what_was_never_issued(text, typed, said):
     with pytest.raises(InvalidId, match=said):
         Pattern(text).parse(typed)
+
+
+@pytest.mark.parametrize(
+    ("text", "typed", "issued"),
+    [
+        ("{n}/%m/%Y", "10/3/2026", "10/03/2026"),
+        ("{n}/%m/%Y", "1 03 2026", "1/03/2026"),
+        ("{n:03}/%m", "12/11", "012/11"),
+        ("%Y-%m-{n:04}", "2026120001", "2026-12-0001"),
+        ("%Y%m%d-{n}", "202612275", "20261227-5"),
+        ("%Y-%m-{n}", "2026105", "2026-10-5"),
+        ("INV{n:05}", "#inv15.", "INV00015"),
+        ("#{n:03}.", "7", "#007."),
+        (ORDERS.text, "# ORD-20261227-1235.", "ORD-20261227-0001235"),
+        (ORDERS.text, "ORD 2026 12 27 123 5", "ORD-20261227-0001235"),
+    ],
+)
+def test_typed_separators_say_where_fields_end_so_zeros_may_be_dropped(text, typed, issued):
+    assert Pattern(text).parse(typed) == issued
+
+
+@pytest.mark.parametrize(
+    "text", ["{n}/%m/%Y", "%d.%m.%y-{n}", "A%m-{check}{n}", "{n:04}/%m/%d", "%y-%m-{n:04}{check}", "%m-7-{n}"]
+)
+def test_no_way_to_drop_zeros_and_separators_gives_another_number(text):
+    pattern, chance = Pattern(text), random.Random(2)
+    for _ in range(300):
+        day, number = date.fromordinal(chance.randint(730_200, 760_000)), int(10 ** chance.uniform(0, 4))
+        issued = pattern.format(day, number)
+        assert pattern.parse(issued) == issued
+        if "{check}" not in text:
+            assert pattern.parse(re.sub(r"\b0+", "", issued) if "%y" not in text else issued) == issued
+        typed = re.sub(r"(?<=[-/])0+|[-/.]", lambda part: chance.choice(["", part[0]]), issued)
+        with suppress(InvalidId):
+            assert pattern.parse(typed) == issued, typed
 
 
 def test_a_leap_day_needs_no_year():
