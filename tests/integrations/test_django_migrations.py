@@ -1,6 +1,7 @@
 """The guide's migrations, as they are printed there. `RECIPE_ROWS=1000000` sets the size of each table."""
 
 import os
+from functools import partial
 
 import pytest
 
@@ -40,10 +41,30 @@ OLD_ROWS = """
     Member(id=ROWS, was=ROWS, created=times[ROWS], sponsor=sponsor).save()
     sponsor.friends.add(ROWS)
 """
+LOOSE_REFERENCES = """
+    from django.contrib.admin.models import LogEntry
+    from django.contrib.auth.models import User
+    from crm.models import Regular, Tag
+
+    user = User.objects.create(id=1)  # the same key, in a table that does not change
+    for row in (user, sponsor, Regular.objects.get(id=ROWS), Customer(id=ROWS + 1)):  # the last is deleted
+        LogEntry.objects.log_actions(user.id, [row], 1)
+    Tag.objects.bulk_create([Tag(target=user), Tag(target=Order.objects.get(customer_was=2))])
+"""
 CONSISTENT = """
+    from django.contrib.admin.models import LogEntry
+    from crm.models import Tag
+
     connection.check_constraints()
     assert Order.objects.filter(customer__was=F("customer_was")).count() == ROWS
     assert Member.objects.get(sponsor__was=1).friends.get().was == 1
+    user, member, regular, deleted = LogEntry.objects.order_by("id")
+    assert (user.object_id, deleted.object_id) == ("1", str(ROWS + 1))
+    assert (member.get_edited_object().was, regular.get_edited_object().was) == (1, ROWS)
+    user, order = (tag.target for tag in Tag.objects.order_by("id"))
+    assert (user.id, order.customer_was) == (1, 2)
+    for past in Member.history.all():
+        assert past.id == past.customer_ptr_id == Member.objects.get(was=past.was).id
 """
 
 
@@ -52,15 +73,15 @@ def recipe(word):
     return block
 
 
-def project(database, request, folder):
+def project(database, request, folder, *more, **env):
     run = copy_project("crm", database, request, folder, MODELS, timeout=150 + ROWS / 100)
-    run(OLD_ROWS)
-    return run
+    run(OLD_ROWS, *more, **env)
+    return partial(run, **env)
 
 
 @pytest.mark.parametrize("database", DATABASES)
 def test_the_recipe_replaces_keys_and_resumes_after_a_crash(database, request, tmp_path):
-    run = project(database, request, tmp_path)
+    run = project(database, request, tmp_path, LOOSE_REFERENCES, CRM_LOOSE_REFERENCES="1")
     (tmp_path / "recipe.py").write_text(recipe("ReplaceKeys"))
     crash = """
         call_command("makemigrations", name="id_fields", interactive=False)
@@ -72,6 +93,12 @@ def test_the_recipe_replaces_keys_and_resumes_after_a_crash(database, request, t
     resume = """
         assert Customer.objects.filter(id__gt=ROWS).count() == 1000
         began = time.monotonic()
+        if connection.vendor != "sqlite":  # whose integers all have 64 bits
+            import pytest
+            with pytest.raises(ringid.InvalidRequest, match="crm.Tag.key cannot hold an ID: widen"):
+                call_command("migrate", verbosity=0)
+            widen = "ALTER key TYPE bigint" if connection.vendor == "postgresql" else "MODIFY `key` bigint"
+            connection.cursor().execute(f"ALTER TABLE crm_tag {widen}")
         call_command("migrate", verbosity=0)
         print(f"the migration took {time.monotonic() - began:.0f} s")
         call_command("makemigrations", check=True, verbosity=0)
@@ -82,6 +109,11 @@ def test_the_recipe_replaces_keys_and_resumes_after_a_crash(database, request, t
         for n, (id, created, old_id, was) in enumerate(customers, 1):
             assert (id, old_id, was) == (layout.id_at(created, n), n, n)
         assert all(layout.decode(id).time == at for id, at in Order.objects.values_list("id", "created"))
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT old_key, id FROM crm_order_old_keys")
+            assert dict(cursor.fetchall()) == dict(Order.objects.values_list("customer_was", "id"))
+        Member.history.earliest().instance.save()
+        assert (Customer.objects.count(), Member.objects.count()) == (ROWS, 2)
         ringid.configure("memory://")
         new = Customer.objects.create(was=0)
         assert Order.objects.create(customer=new, customer_was=0, created=START) == Order.objects.latest("id")

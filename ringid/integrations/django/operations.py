@@ -9,7 +9,8 @@ from contextlib import nullcontext
 from datetime import datetime
 from typing import Any
 
-from django.db import transaction
+from django.db import DataError, models, transaction
+from django.db.backends.utils import strip_quotes, truncate_name
 from django.db.migrations.operations.base import Operation
 from django.utils import timezone
 
@@ -19,6 +20,7 @@ from ringid._util.values import MILLISECOND, show
 from ringid.errors import InvalidRequest
 from ringid.integrations._genes import checked_gene
 from ringid.integrations.django.fields import IdField
+from ringid.integrations.django.references import references_to
 
 
 class _InBatches(Operation):  # type: ignore[misc]
@@ -76,16 +78,22 @@ class FillIds(_InBatches):
 
     def _run(self, rows: Any, connection: Any) -> None:
         field, key = rows.model._meta.get_field(self.name), rows.model._meta.pk
-        sql = f"{_update(connection, field, key)} AND {connection.ops.quote_name(field.column)} IS NULL"
+        names = (field.model._meta.db_table, field.column, key.column)
+        table, column, key_column = map(connection.ops.quote_name, names)
+        sql = f"UPDATE {table} SET {column} = %s WHERE {key_column} = %s AND {column} IS NULL"
+        if connection.vendor == "postgresql":  # or it takes the nulls for few, and sorts them for each batch
+            with connection.cursor() as cursor:
+                cursor.execute(f"ANALYZE {table} ({column})")
         for batch in self._batches(rows, field, **{self.name: None}):
             with transaction.atomic(connection.alias), connection.cursor() as cursor:
                 cursor.executemany(sql, [(id, key.get_db_prep_value(pk, connection)) for id, pk in batch])
 
 
 class ReplaceKeys(_InBatches):
-    """Replace a model's auto-increment keys with IDs, in its table and in every foreign key to it.
+    """Replace a model's auto-increment keys with IDs, in its table and in every reference to it.
 
-    `time_from` is as in `FillIds`. `keep_in` names a field that receives the old key.
+    The table `<table>_old_keys` keeps each `old_key` with its `id`. `keep_in` names a field that also
+    receives the old key. `time_from` is as in `FillIds`.
     """
 
     reversible = False
@@ -105,19 +113,39 @@ class ReplaceKeys(_InBatches):
         return f"Replace the keys of {self.model_name} with IDs"
 
     def _run(self, rows: Any, connection: Any) -> None:
-        meta = rows.model._meta
-        holders = [each for each in _holders_of(meta.pk) if self.allow_migrate_model(rows.db, each.model)]
-        lowest_id = source.settings().layout.fallback_limit
+        meta, quote = rows.model._meta, connection.ops.quote_name
+        name = truncate_name(f"{strip_quotes(meta.db_table)}_old_keys", connection.ops.max_name_length())
+        old_keys, lowest_id = quote(name), source.settings().layout.fallback_limit
+        references = references_to(meta.pk, rows.db, self.allow_migrate_model) if rows.exists() else []
         # MySQL checks a foreign key at each statement, and the others only at the end.
         can_defer = connection.features.can_defer_constraint_checks
-        with nullcontext() if can_defer else connection.constraint_checks_disabled():
+        with (
+            nullcontext() if can_defer else connection.constraint_checks_disabled(),
+            connection.cursor() as db,
+        ):
+            db.execute(f"CREATE TABLE IF NOT EXISTS {old_keys} (old_key bigint PRIMARY KEY, id bigint)")
             for batch in self._batches(rows, meta.pk, pk__lt=lowest_id):
-                with transaction.atomic(connection.alias), connection.cursor() as cursor:
+                keys = [key for _, key in batch]
+                with transaction.atomic(rows.db):
+                    pairs = ", ".join(f"({key:d}, {id:d})" for id, key in batch)
+                    db.execute(f"INSERT INTO {old_keys} VALUES {pairs}")
                     if self.keep_in:
-                        keep = _update(connection, meta.get_field(self.keep_in), meta.pk)
-                        cursor.executemany(keep, [(old, old) for _, old in batch])
-                    for field in holders:
-                        cursor.executemany(_update(connection, field, field), batch)
+                        rows.filter(pk__range=(min(keys), max(keys))).update(**{self.keep_in: models.F("pk")})
+                    for field, condition in references:
+                        _replace(db, field, condition, keys, old_keys)
+
+
+def _replace(cursor: Any, field: Any, condition: str, keys: list[int], old_keys: str) -> None:
+    """One UPDATE that puts its ID in place of each of these keys."""
+    table, column = map(cursor.db.ops.quote_name, (field.model._meta.db_table, field.column))
+    is_text = isinstance(field, models.CharField | models.TextField)
+    listed = ", ".join(f"'{key:d}'" if is_text else f"{key:d}" for key in keys)
+    number = f"CAST({table}.{column} AS {models.BigIntegerField().cast_db_type(cursor.db)})"
+    id = f"SELECT id FROM {old_keys} WHERE old_key = {number}"
+    try:
+        cursor.execute(f"UPDATE {table} SET {column} = ({id}) WHERE {column} IN ({listed}) {condition}")
+    except DataError as error:
+        raise InvalidRequest(f"{field} cannot hold an ID: widen its column, and migrate again") from error
 
 
 def _ids_at(time_from: str, batch: list[Any], field: IdField, rows: Any) -> dict[int, Any]:
@@ -148,18 +176,3 @@ def _id_at(layout: ringid.Layout, time: Any, row: Any, field: IdField) -> int:
 def _with_zone(time: Any) -> Any:
     """With `USE_TZ = False`, Django keeps local times, which `id_at` would read as UTC."""
     return timezone.make_aware(time) if isinstance(time, datetime) and timezone.is_naive(time) else time
-
-
-def _holders_of(field: Any) -> Iterator[Any]:
-    """The field, the foreign keys to it, and the foreign keys to those."""
-    yield field
-    for relation in field.model._meta.get_fields(include_parents=False, include_hidden=True):
-        is_reverse = relation.auto_created and not relation.concrete and not relation.many_to_many
-        if is_reverse and relation.field.concrete and relation.field.target_field == field:
-            yield from _holders_of(relation.field)
-
-
-def _update(connection: Any, field: Any, where: Any) -> str:
-    """`bulk_update` cannot change a key."""
-    names = (field.model._meta.db_table, field.column, where.column)
-    return "UPDATE {} SET {} = %s WHERE {} = %s".format(*map(connection.ops.quote_name, names))

@@ -22,9 +22,26 @@ class Member(Customer):
     sponsor = models.ForeignKey("self", models.CASCADE, null=True, related_name="+")
 
 
+class Regular(Customer):
+    class Meta:
+        proxy = True
+
+
 class Order(models.Model):
     if CHANGE == "keys":
         id = IdField()
     created = models.DateTimeField()
     customer = models.ForeignKey(Customer, models.CASCADE)
     customer_was = models.IntegerField()
+
+
+if os.environ.get("CRM_LOOSE_REFERENCES"):
+    import simple_history
+    from django.contrib.contenttypes.fields import GenericForeignKey
+
+    simple_history.register(Member)
+
+    class Tag(models.Model):
+        kind = models.ForeignKey("contenttypes.ContentType", models.CASCADE)
+        key = models.IntegerField()
+        target = GenericForeignKey("kind", "key")
