@@ -40,11 +40,11 @@ async def init(
     assume_new: bool = False,
     reset_lease: bool = False,
     reset_fence: bool = False,
-    on_wait: OnWait = lambda waited, total: None,
+    on_wait: OnWait | None = lambda waited, total: None,
     on_risk: Callable[[str], None] = lambda risk: None,
     **given: Any,
 ) -> str:
-    """Prepare a namespace, and say what was done."""
+    """Prepare a namespace, and say what was done. With `on_wait=None` it does not wait out a fence."""
     settings = replace(Settings.load(url, **given), worker="auto", create=True)
     settings.layout.check_issuable(real_wall() * 1000)
     async with open_timed_store(settings) as timed:
@@ -70,7 +70,7 @@ async def init(
             if step := lease.mend_header(view, me):
                 if await timed.write(step.write):
                     done, reset_fence = "created the namespace", False
-                    if step.fenced_because:
+                    if step.fenced_because and on_wait:
                         await _wait_out_fence(timed, on_wait)
                 elif assume_new:  # a second try could follow a wipe that the operator knows nothing of
                     raise Unavailable("the store changed while init ran: run it again without --assume-new")

@@ -79,9 +79,9 @@ def root() -> None:
     logging.basicConfig(format="ringid: %(message)s")
 
 
-def main() -> None:
+def main(args: tuple[str, ...] | None = None) -> None:
     try:
-        sys.exit(root.main(prog_name="ringid", standalone_mode=False))
+        sys.exit(root.main(args, prog_name="ringid", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)

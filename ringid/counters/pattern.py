@@ -1,8 +1,8 @@
 """The shape of a number that people read out, such as `ORD-%Y%m%d-{n:06}{check}`. No I/O and no clock.
 
 Every part but `{n}` has a fixed width. So a text gives back its date and its number in one way only, and two
-counters of one pattern never make the same text. Typed text may lack zeros or separators, and then has several
-readings. The one that best fits the typed separators wins, and a tie is refused.
+counters of one pattern never make the same text. Typed text may lack zeros or separators, and then has
+several readings. The one that best fits the typed separators wins, and a tie is refused.
 """
 
 import re
