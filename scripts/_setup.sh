@@ -73,7 +73,7 @@ need_python() {
     rm -f "$root"/ringid/core/ring_c.*.so  # the build is optional, so a failed one would leave the old ring
     say "Installing ringid${1:+[$1]} into .venv"
     installer='pip --disable-pip-version-check'
-    case ${1:-} in dev | bench)  # over a hundred packages, which uv installs ten times as fast
+    case ${1:-} in dev | full | bench)  # over a hundred packages, which uv installs ten times as fast
         "$python" -m $installer install --quiet uv >&2
         installer='uv pip' ;;
     esac

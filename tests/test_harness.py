@@ -1,13 +1,14 @@
-"""What keeps the suite steady on a busy machine, and what keeps `--quick` quick."""
+"""What keeps the suite steady on a busy machine, and what keeps the default run light."""
 
 import asyncio
 import socket
+import sys
 import time
 
 import pytest
 
 from ringid import Unavailable
-from tests.harness import processes, quick
+from tests.harness import processes
 from tests.harness.patience import TIMEOUTS_S, ignore_stalls, with_growing_timeout
 
 
@@ -47,12 +48,9 @@ def test_only_a_timeout_earns_another_try_and_the_last_failure_stands(error, tri
     assert given == list(TIMEOUTS_S[:tries])
 
 
-def test_every_quick_file_exists():
-    assert [name for name in quick.FILES if not (processes.ROOT / name).is_file()] == []
-
-
-def test_a_quick_run_starts_no_other_program_even_if_it_is_installed(monkeypatch):
-    assert processes.program("sh")
-    monkeypatch.setattr(processes, "is_quick_run", True)
-    with pytest.raises(processes.MissingProgram, match="--quick"):
-        processes.program("sh")
+def test_a_light_run_starts_no_other_program_even_if_it_is_installed(monkeypatch):
+    monkeypatch.setattr(processes, "is_light_run", False)
+    assert processes.program(sys.executable)
+    monkeypatch.setattr(processes, "is_light_run", True)
+    with pytest.raises(processes.MissingProgram, match="light run"):
+        processes.program(sys.executable)

@@ -12,7 +12,7 @@ def compiled():
     try:
         return import_module("ringid.core.ring_c")
     except ImportError:
-        raise MissingProgram("the compiled ring was not built; scripts/test builds it") from None
+        raise MissingProgram("the compiled ring was not built; scripts/test --full builds it") from None
 
 
 @pytest.fixture(params=["c", "python", "python without the GIL"])

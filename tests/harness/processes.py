@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 REDIS_SERVER = os.environ.get("REDIS_SERVER", "redis-server")
 RESERVED_PORTS = 64  # each costs a file descriptor; an older port has its server by now, or is done with
 
-is_quick_run = False
+is_light_run = False
 _reservations = deque()
 
 
@@ -25,12 +25,12 @@ class MissingProgram(Exception):
 
 def program(name, *folders):
     """The path of a program, from `folders`, PATH or the sbin folders."""
-    if is_quick_run and name != REDIS_SERVER:
-        raise MissingProgram(f"--quick leaves out what needs {name}")
+    if is_light_run and name != REDIS_SERVER:
+        raise MissingProgram(f"a light run leaves out what needs {name}")
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin", "/usr/local/sbin"])
     found = shutil.which(name, path=path)
     if not found:
-        raise MissingProgram(f"{name} is not installed; scripts/test installs it")
+        raise MissingProgram(f"{name} is not installed; scripts/test --full installs it")
     return found
 
 

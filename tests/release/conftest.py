@@ -3,14 +3,18 @@ from pathlib import Path
 import pytest
 
 import ringid
-from tests.release.versions import Version, extract_release
+from tests.release.versions import FIRST, Version, extract_release
 
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")  # each xdist worker has its own
-    extract_release(folder)
-    return Version(folder)
+    """The latest release."""
+    return extract_release(tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    return extract_release(tmp_path_factory.mktemp("release"), FIRST)
 
 
 @pytest.fixture(scope="session")
@@ -32,9 +36,8 @@ def new(today):
         yield program
 
 
-@pytest.fixture(params=["redis", "sqlite"])
-def store_url(request, tmp_path):
-    """An empty store of each kind that outlives a process."""
-    if request.param == "redis":
-        return request.getfixturevalue("redis_server").url
-    return f"sqlite:///{tmp_path}/leases.db"
+@pytest.fixture(params=["redis_server", "sqlite_url"])
+def store_url(request):
+    """An empty store. A test that names other fixtures for it gets their stores."""
+    store = request.getfixturevalue(request.param)
+    return getattr(store, "url", store)

@@ -16,7 +16,7 @@ def run(source, scope):
 
 if __name__ == "__main__":
     scope = {}
-    run("import asyncio, dataclasses, pickle, ringid", scope)
+    run("import asyncio, dataclasses, ringid", scope)
     for line in sys.stdin:
         source, variables = json.loads(line)
         scope.update(variables)

@@ -1,27 +1,16 @@
 """Prints, as JSON, what the `ringid` on the path offers to Python and to the shell.
 
-With `null` on stdin it finds its own names. Given the names of another version, it looks those up.
+Its input is a JSON object of modules, each with the names to look up.
 """
 
 import dataclasses
 import inspect
 import json
 import sys
-from functools import reduce
 from importlib import import_module
-from pathlib import Path
 
 import click
 
-import ringid
-
-# With `ringid.__all__` and the integrations, these are held to their members and signatures.
-ALSO_PUBLIC = {
-    "ringid.segments": ["Counter"],
-    "ringid.stores.base": ["Store"],
-    "ringid.admin": ["init", "inspect"],
-    "ringid.doctor": ["examine"],
-}
 PROTOCOLS = {"__enter__", "__exit__", "__aenter__", "__aexit__"}
 
 # Arguments for the classes that set attributes in `__init__`. Making one connects to nothing.
@@ -36,33 +25,9 @@ EXAMPLES = {
 }
 
 
-def find_names():
-    """Each module, with the public names that it defines or exports."""
-    package, names = Path(ringid.__file__).parent, {}
-    for file in sorted(set(package.rglob("*.py")) - {package / "__main__.py"}):
-        path = ".".join(file.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__")
-        module = import_module(path)
-        defined = {
-            name
-            for name, value in vars(module).items()
-            if name[0] != "_" and callable(value) and getattr(value, "__module__", None) == path
-        }
-        names[path] = sorted({*defined, *getattr(module, "__all__", ())})
-    return names
-
-
 def describe_module(path, names):
-    try:
-        import_module(path)
-        module = reduce(getattr, path.split(".")[1:], ringid)  # as after `import ringid.a.b`
-    except (ImportError, AttributeError) as error:
-        return repr(error)
-    is_public = path == "ringid" or path.startswith("ringid.integrations.")
-    return {
-        name: describe(name, getattr(module, name)) if is_public or name in ALSO_PUBLIC.get(path, ()) else {}
-        for name in names
-        if hasattr(module, name)
-    }
+    module = import_module(path)
+    return {name: describe(name, getattr(module, name)) for name in names if hasattr(module, name)}
 
 
 def describe(name, value):
@@ -80,7 +45,6 @@ def describe(name, value):
             for member in members
             if member[0] != "_" or member in PROTOCOLS
         },
-        "abstract": " ".join(sorted(getattr(value, "__abstractmethods__", ()))),  # one more breaks subclasses
     }
     if issubclass(value, Exception):
         bases = {kind.__name__: True for kind in value.__mro__}
@@ -133,11 +97,13 @@ def describe_command(command):
 
 
 if __name__ == "__main__":
+    import django
     from django.conf import settings
 
     from ringid.cli import root
 
     settings.configure()
-    names = json.load(sys.stdin) or find_names()
+    django.setup()
+    names = json.load(sys.stdin)
     modules = {path: describe_module(path, names[path]) for path in names}
-    print(json.dumps({"names": names, "modules": modules, "cli": describe_command(root)}))
+    print(json.dumps({"modules": modules, "cli": describe_command(root)}))

@@ -95,7 +95,9 @@ def rpc_replies(server):
 
 
 def test_rpc_methods_keep_their_results_and_error_codes(servers, old):
-    assert {method for method, _ in CALLS} == set(old("from ringid.net.methods import _PARAMS; [*_PARAMS]"))
+    assert {method for method, _ in CALLS} == set(
+        old("from ringid.server.methods import _PARAMS; [*_PARAMS]")
+    )
     before, now = map(rpc_replies, servers)
     assert {reply["code"] for reply in before.values()} == {None, 3, 4, 5, 6}
     assert breaks(before, now) == []
@@ -115,8 +117,8 @@ def http_reply(server, path):
 
 def test_http_routes_keep_their_statuses_and_bodies(servers, old):
     routes = """
-        from ringid.net.http.app import App
-        from ringid.net.service import Service
+        from ringid.server.http.app import App
+        from ringid.server.service import Service
         [route.path_regex.pattern for route in App(Service(ringid.Settings())).router.routes]
     """
     for pattern in old(routes):

@@ -37,6 +37,7 @@ def test_each_node_renews_after_the_other_has_written(old, new, store_url):
         assert program("node.layout.decode(node.next_id()).worker") == worker
 
 
+@pytest.mark.parametrize("store_url", ["redis_server", "sqlite_url", "postgres"], indirect=True)
 def test_the_upgrade_procedure_and_the_way_back(old, new, today, store_url):
     """One worker ID changes hands, so each release reads what the other left, with a history beside it."""
     settings = {"worker": 0, "lease": 600, "layout": "time=41,worker=2,sequence=1,tick=1s", "max_borrow": 500}
@@ -51,8 +52,7 @@ def test_the_upgrade_procedure_and_the_way_back(old, new, today, store_url):
     assert increasing([id for batch in batches for id in batch])
     ask = "from ringid import admin; [asyncio.run(admin.who_issued(id, url))['pid'] for id in ids]"
     pids = [program("import os; os.getpid()") for program in (old, new)]
-    # A node of the release does not note whom it followed.
-    assert new(ask, ids=[batch[-1] for batch in batches]) == [pids[0], None, *pids]
+    assert new(ask, ids=[batch[-1] for batch in batches]) == pids * 2
 
 
 def test_the_release_obeys_a_fence_that_was_reset_and_a_claim_made_behind_it(old, new, store_url):

@@ -1,4 +1,4 @@
-"""What the release stored opens whole today."""
+"""What each release stored opens whole today."""
 
 import base64
 
@@ -11,8 +11,24 @@ IDS = [1, 2**53 + 1, 924_000_000_123_456_789, 2**63 - 1]
 PRESETS = "from ringid.layout import PRESETS; list(PRESETS)"
 
 
-def test_a_node_continues_above_what_the_release_borrowed(old, new, store_url):
+@pytest.fixture(params=["first_release", "release"])
+def any_old(request):
+    """A program on each release in turn."""
+    with request.getfixturevalue(request.param).program() as program:
+        yield program
+
+
+@pytest.mark.parametrize(
+    ("any_old", "store_url"),
+    [
+        *(("first_release", store) for store in ("redis_server", "sqlite_url")),
+        *(("release", store) for store in ("redis_server", "sqlite_url", "postgres", "mariadb")),
+    ],
+    indirect=True,
+)
+def test_a_node_continues_above_what_the_release_borrowed(any_old, new, store_url):
     """One worker, and IDs from ten minutes ahead: only the stored record keeps the second node above them."""
+    old = any_old
     settings = {"url": store_url, "layout": "time=31,worker=4,sequence=2,tick=1s", "worker_pool": "3"}
     settings |= {"namespace": "shop", "lease": 3600, "max_borrow": 900, "timeout": 60}
     take = """
@@ -35,9 +51,9 @@ def test_a_node_continues_above_what_the_release_borrowed(old, new, store_url):
     assert max(second) < min(old(take, count=10))
 
 
-def test_a_counter_continues_where_the_release_left_it(old, new, tmp_path):
+def test_a_counter_continues_where_the_release_left_it(any_old, new, tmp_path):
     url = f"sqlite:///{tmp_path}/counters.db"
-    old("with ringid.SyncSegments(url, timeout=60) as s: s.create('orders', 500, 100, 'a note')", url=url)
+    any_old("with ringid.SyncSegments(url, timeout=60) as s: s.create('orders', 500, 100, 'a note')", url=url)
     take = """
         async def take():
             async with ringid.Segments(url, timeout=60) as segments:
@@ -46,7 +62,7 @@ def test_a_counter_continues_where_the_release_left_it(old, new, tmp_path):
         asyncio.run(take())
     """
     last = 499
-    for program in (old, new, old):
+    for program in (any_old, new, any_old):
         row, max_id, ids = program(take, url=url)
         assert row == ["orders", 100, "a note"]
         assert last < max_id
@@ -54,19 +70,19 @@ def test_a_counter_continues_where_the_release_left_it(old, new, tmp_path):
         last = ids[-1]
 
 
-def test_ids_decode_as_they_did(old, new):
+def test_ids_decode_as_they_did(any_old, new):
     decode = """
         layouts = {name: ringid.Layout.parse(name) for name in presets}
         {name: it.decode(it.max_id // 7).as_json() | {"spec": str(it)} for name, it in layouts.items()}
     """
-    presets = old(PRESETS)
-    assert breaks(old(decode, presets=presets), new(decode, presets=presets)) == []
+    presets = any_old(PRESETS)
+    assert breaks(any_old(decode, presets=presets), new(decode, presets=presets)) == []
 
 
 @pytest.mark.parametrize("options", [{}, {"keys": KEYS}], ids=["plain", "encrypted"])
-def test_public_ids_keep_their_spelling(old, new, options):
+def test_public_ids_keep_their_spelling(any_old, new, options):
     encode = "codec = ringid.PublicId('ord', **options); [codec.encode(id) for id in ids]"
-    texts = old(encode, options=options, ids=IDS)
+    texts = any_old(encode, options=options, ids=IDS)
     assert new(encode, options=options, ids=IDS) == texts
     assert new("[codec.decode(text) for text in texts]", texts=texts) == IDS
 
@@ -79,49 +95,30 @@ def test_the_command_reads_public_ids_after_a_new_key_is_put_first(release, toda
     assert list(map(int, ids.split())) == IDS
 
 
-def carry(old, new, expression):
-    """Pickle `expression` on the release. Today it is then `loaded`, and the same made afresh is `fresh`."""
-    data = old(f"pickle.dumps({expression}).hex()")
-    new(f"loaded, fresh = pickle.loads(bytes.fromhex(data)), {expression}", data=data)
+def test_order_numbers_continue_where_the_release_left_them(release, old, new, sqlite_url):
+    release.run("ringid", "serial", "init", "--segments-url", sqlite_url, "--timeout", 60)
+    take = "ringid.Serial('SO-{n:04}', segments_url=url, timeout=60).next()"
+    numbers = [program(take, url=sqlite_url) for program in (old, new, old)]
+    assert numbers == sorted(set(numbers))
 
 
-def test_pickled_values_and_references_equal_fresh_ones(old, new):
-    for program in (old, new):
-        program("from ringid.segments import Counter")
-        program("used = ringid.Layout.parse('twitter'); decoded = used.decode(2**60 + 12345)")
-    for expression in (
-        "ringid.Layout.parse('js53')",
-        "decoded",
-        "Counter('orders', 1001, 1000, 'a note')",
-        *(f"ringid.{name}" for name in old("ringid.__all__")),
-        "used",  # with what it has cached
-    ):
-        carry(old, new, expression)
-        assert new("loaded == fresh and hash(loaded) == hash(fresh)"), expression
-    assert new("loaded.decode(2**60 + 12345) == decoded")
-
-
-def test_pickled_errors_keep_their_class_and_message(old, new):
-    for name in old("[kind.__name__ for kind in ringid.errors.BY_CODE.values()]"):
-        carry(old, new, f"ringid.{name}('why')")
-        assert new("type(loaded) is type(fresh), str(loaded)") == [True, "why"], name
-        assert new("[name for name in dir(fresh) if not hasattr(loaded, name)]") == [], name
-
-
-def test_pickled_settings_get_the_defaults_of_later_fields(old, new):
-    carry(old, new, "ringid.Settings('memory://', layout='js53', worker_pool='4', timeout=60)")
-    assert new("loaded == fresh == dataclasses.replace(loaded) and repr(loaded) == repr(fresh)")
-    use = """
-        given = {field.name: getattr(loaded, field.name) for field in dataclasses.fields(loaded)}
-        with ringid.SyncNode(**given) as node:
-            worker = loaded.layout.decode(node.next_id()).worker
-        worker
+def test_existing_rows_get_the_ids_that_the_release_gave_them(old, new):
+    derive = """
+        from datetime import UTC, datetime
+        time = datetime(2026, 3, 4, 5, 6, 7, 890_000, UTC)
+        [ringid.Layout.parse(name).id_at(time, key) for name in presets for key in (0, 1, 12345, 2**40 + 7)]
     """
-    assert new(use) == 4
+    presets = ["default", "twitter", "js53"]
+    assert new(derive, presets=presets) == old(derive, presets=presets)
 
 
-def test_pickled_codecs_still_encode_and_decode(old, new):
-    for expression in ("ringid.PublicId('ord')", f"ringid.PublicId('ord', keys={KEYS})"):
-        carry(old, new, expression)
-        assert new("loaded.encode(12345) == fresh.encode(12345)")
-        assert new("loaded.decode(fresh.encode(12345))") == 12345
+def test_migrations_of_the_release_load_and_new_ones_use_public_names(old, new):
+    write = """
+        from django.db.migrations.writer import MigrationWriter
+        [MigrationWriter.serialize(each)[0] for each in (ringid.next_id, ringid.uuid7)]
+    """
+    stored = old(write)
+    assert stored == ["ringid.sync.default.next_id", "ringid.uuids.uuid7"]
+    new("import ringid.sync.default, ringid.uuids")
+    assert new(f"[{', '.join(stored)}] == [ringid.next_id, ringid.uuid7]")
+    assert new(write) == ["ringid.next_id", "ringid.uuid7"]

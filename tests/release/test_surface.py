@@ -1,11 +1,12 @@
 """A program or a script that was written against the release finds everything that it names."""
 
 import json
+import re
 
 import pytest
 
 from tests.release.compare import breaks, shape
-from tests.release.versions import HERE
+from tests.release.versions import API_PAGE, HERE
 
 # For each setting of the release, a value that is not its default.
 VARIABLES = {
@@ -29,19 +30,32 @@ VARIABLES = {
     "replicas": "1",
     "prefetch": "1",
     "tls_ca": "ca.pem",
-    "token": "secret",
+    "token": "a-token-for-the-release-tests",
+    "create": "false",
 }
 
 
 @pytest.fixture(scope="module")
 def surfaces(release, today):
-    before = json.loads(release.run(HERE / "surface.py", input="null"))
-    return before, json.loads(today.run(HERE / "surface.py", input=json.dumps(before["names"])))
+    """Of the release, only what its API page lists."""
+    page = (release.folder / API_PAGE).read_text()
+    names = {"ringid": re.findall(r"^\| `(?:await )?ringid\.(\w+)(?=[(`])", page, re.M)}
+    for module, row in re.findall(r"^\| `(ringid\.integrations\.\w+)` \| (.*)", page, re.M):
+        names[module] = re.findall(r"`(\w+)", row)
+    asked = json.dumps(names)
+    before, now = (json.loads(each.run(HERE / "surface.py", input=asked)) for each in (release, today))
+    for module in before["modules"].values():
+        for name, found in module.items():
+            members = found.get("members", {})
+            found["members"] = {it: members[it] for it in members if it[0] == "_" or f"{name}.{it}" in page}
+            if not found["members"]:
+                del found["members"]
+    return before, now
 
 
-def test_modules_keep_their_names_and_the_api_its_signatures(surfaces):
+def test_the_api_keeps_its_names_and_signatures(surfaces):
     before, now = (surface["modules"] for surface in surfaces)
-    assert "Client" in before["ringid.net.client"]
+    assert "IdField" in before["ringid.integrations.django"]
     assert before["ringid"]["SyncNode"]["members"].keys() >= {"next_id", "close", "layout", "__enter__"}
     assert not (found := breaks(before, now)), "\n".join(found)
 

@@ -1,7 +1,7 @@
 import pytest
 
 import ringid
-from tests.sync.conftest import server, sqlite_url, store_url  # noqa: F401
+from tests.sync.conftest import server, store_url  # noqa: F401
 
 
 @pytest.fixture

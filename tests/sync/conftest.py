@@ -11,11 +11,6 @@ def no_default_source_is_left(no_ringid_variables, monkeypatch):
     ringid.configure()
 
 
-@pytest.fixture
-def sqlite_url(tmp_path):
-    return f"sqlite:///{tmp_path}/leases.db"
-
-
 @pytest.fixture(params=["redis_url", "sqlite_url"])
 def store_url(request):
     return request.getfixturevalue(request.param)
