@@ -14,8 +14,8 @@ from typing import Any
 
 from ringid._util import urls
 from ringid._util.clocks import real_monotonic
+from ringid._util.deadline_clock import DeadlineClock
 from ringid.client.addresses import servers_in, trusting
-from ringid.client.deadline_clock import DeadlineClock
 from ringid.client.direct import DirectLines, OtherNode, Target, is_ours
 from ringid.client.link import Link
 from ringid.client.messages import identity_in

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgpack
 
-from ringid.client.deadline_clock import DeadlineClock
+from ringid._util.deadline_clock import DeadlineClock
 from ringid.protocol import REQUEST, error_from_wire
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024

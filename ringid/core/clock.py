@@ -3,15 +3,20 @@
 Uniqueness does not rest on this module, since a node issues only inside its windows. Freshness and
 availability do: a false step that was followed would put wrong times into IDs, or strand the node
 outside its window. So small steps are followed, and a large one needs the store as a witness.
+
+A jump forward is also how a restored snapshot shows, so it is reported whether or not it is followed.
 """
 
 import logging
 from collections import deque
+from collections.abc import Callable
 
 from ringid._util.clocks import ReadClock
 from ringid.errors import ClockError
+from ringid.lifecycle.process import JUMP_S
 
-JUMP_MS = 1
+MIN_STEP_MS = 1
+JUMP_MS = JUMP_S * 1000
 MIN_TOLERANCE_MS = 50
 MAX_NOTICES = 16
 _TORN_READ_S = 0.0005
@@ -25,7 +30,7 @@ class Clock:
         self._wall = wall
         self._tolerance_ms = max(max_borrow * 1000, MIN_TOLERANCE_MS)
         self._refuse = refuse
-        self.offset_ms = (wall() - monotonic()) * 1000
+        self.offset_ms = self._seen_offset_ms = (wall() - monotonic()) * 1000
         self._highest_ms = self.now_ms()  # backward steps are measured from here, so that they add up
         self._doubted_offset_ms: float | None = None  # where the wall clock is, after a large step
         self._doubted_since_mono = 0.0
@@ -45,24 +50,33 @@ class Clock:
     def in_doubt(self) -> bool:
         return self._doubted_offset_ms is not None
 
-    def observe(self) -> None:
-        """Read the wall clock, and follow it or doubt it."""
+    def has_jumped(self) -> bool:
+        """Whether the wall clock has leapt forward since it was last observed. From any thread."""
+        return (self._wall() - self.monotonic()) * 1000 - self._seen_offset_ms > JUMP_MS
+
+    def observe(self, on_jump: Callable[[], None]) -> None:
+        """Read the wall clock, report a jump, and follow the clock or doubt it."""
         mono = self.monotonic()
         wall_ms = self._wall() * 1000
-        if self.monotonic() - mono > _TORN_READ_S:
+        later_mono = self.monotonic()
+        if (offset_ms := wall_ms - later_mono * 1000) - self._seen_offset_ms > JUMP_MS:
+            on_jump()  # first, so that no exception can make the jump look handled
+            self._seen_offset_ms = offset_ms
+        if later_mono - mono > _TORN_READ_S:
             return  # a pause between the readings would look like a step
+        self._seen_offset_ms = offset_ms
         tracked_ms = mono * 1000 + self.offset_ms
         self._highest_ms = max(self._highest_ms, tracked_ms)
         if tracked_ms >= self._resume_ms:
             self._resume_ms = 0.0
         step_ms = wall_ms - tracked_ms
-        if abs(step_ms) > JUMP_MS and max(step_ms, self._highest_ms - wall_ms) > self._tolerance_ms:
+        if abs(step_ms) > MIN_STEP_MS and max(step_ms, self._highest_ms - wall_ms) > self._tolerance_ms:
             self._doubt(step_ms, mono)
             return
         if self.in_doubt:
             self._note(logging.INFO, "the wall clock is back near the tracked time")
             self._doubted_offset_ms, self.wants_witness = None, False
-        if abs(step_ms) > JUMP_MS:
+        if abs(step_ms) > MIN_STEP_MS:
             if step_ms < -MIN_TOLERANCE_MS:
                 self._note(
                     logging.INFO,
@@ -86,7 +100,6 @@ class Clock:
 
     def witness(self, store_ms: int, asked_mono: float, used_until_ms: float) -> None:
         """Weigh a doubted step against the store's clock, read at some moment since `asked_mono`."""
-        self.observe()
         doubted = self._doubted_offset_ms
         if doubted is None or asked_mono < self._doubted_since_mono:
             return

@@ -3,14 +3,19 @@
 Only ticks inside a window are filled, and they strictly increase from one window to the next. Windows
 stay apart: the gap between two may belong to another node. Any thread may refill, so every change
 holds one lock, never across I/O or an await.
+
+A process that may be a restored copy *suspends* its filler, since other copies hold the same windows. The
+filler drops them, and takes a grant again only if that was asked for after the latest suspension.
 """
 
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 
-from ringid._util.clocks import ReadClock
+from ringid._util.clocks import ReadClock, real_wall
 from ringid.core.clock import Clock
 from ringid.core.lease import Window
 from ringid.core.ring import new_ring
@@ -20,6 +25,7 @@ from ringid.settings import Settings
 
 MAX_WINDOWS = 64
 MAX_SKIP_BITS = 8
+AFTER_EVERY_DEADLINE_S = 1e12
 FORKED = "this node was inherited across a fork, and has no lease in this process yet"
 
 
@@ -31,6 +37,10 @@ class Span(NamedTuple):
     reach_ms: float
 
 
+def seconds_left(spans: Iterable[Span], now_ms: float) -> float:
+    return sum(max(0, span.stop_ms - max(span.first_ms, now_ms)) for span in spans) / 1000
+
+
 class Filler:
     """With `floor_ms`, only ticks that begin after that time are issued."""
 
@@ -39,11 +49,15 @@ class Filler:
     ) -> None:
         bits = settings.layout.bits
         self.floor_ms = floor_ms
-        self.clock = Clock(wall, monotonic, settings.max_borrow, settings.on_clock_step == "refuse")
+        self.clock = clock = Clock(wall, monotonic, settings.max_borrow, settings.on_clock_step == "refuse")
+
+        def ring_clock() -> float:
+            return AFTER_EVERY_DEADLINE_S if clock.has_jumped() else monotonic()
+
         self.ring = new_ring(
             settings.ring_size,
             1 << bits["sequence"],
-            monotonic,
+            monotonic if wall is real_wall else ring_clock,  # a ring watches the real clocks itself
             gene_bits=bits["gene"],
             skip_bits=min(MAX_SKIP_BITS, bits["sequence"]),
             seed=rng.getrandbits(64),
@@ -54,6 +68,9 @@ class Filler:
         self._borrow_ms = settings.max_borrow * 1000
         self._age_ms = settings.max_age * 1000
         self._windows: list[Window] = []
+        self.suspension: object = None  # stands for the latest one
+        self._confirmed: object = None  # the suspension that the latest grant was asked for after
+        self._dropped_ms = 0.0
         self._catch_up_ms = 0
         self._next_tick = self._layout.tick_at(self.clock.now_ms())
         self._next_fill_ms = math.inf  # borrowing allows no further tick before this time
@@ -72,8 +89,24 @@ class Filler:
             raise Unavailable("a signal handler asked for an ID while its thread was refilling the ring")
         return self._lock
 
-    def grant(self, window: Window) -> None:
+    @property
+    def is_suspended(self) -> bool:
+        return self.suspension is not self._confirmed
+
+    def suspend(self) -> None:
+        """Issue nothing until the store has confirmed that no copy shares the lease. From any thread."""
+        self.suspension = object()
+        with suppress(Unavailable), self._locked():  # if this thread holds the lock, its refill follows up
+            self._follow_clock()
+        self.ring.on_low()  # the producer wakes, and finds the keeper due
+
+    def grant(self, window: Window, suspension: object = None) -> None:
+        """`suspension` is the filler's own, as it was before the store was read for this grant."""
         with self._locked():
+            self._observe()
+            if suspension is not self.suspension:
+                return
+            self._confirmed = suspension
             now_ms = self.clock.now_ms()
             window = replace(window, start_ms=max(window.start_ms, self.floor_ms))
             # Only a node that a fence has put out of reach of its window may borrow beyond max_borrow.
@@ -94,23 +127,34 @@ class Filler:
     def forget_windows(self) -> None:
         """Issue nothing more from the windows granted so far, since another node may have them too."""
         with self._locked():
-            self._windows = []
-            self._rewind()
+            self._drop_windows()
+
+    def _drop_windows(self) -> None:
+        if self._windows:
+            self._dropped_ms = min(self.clock.now_ms(), max(window.end_ms for window in self._windows))
+        self._windows = []
+        self._rewind()
 
     def observe_clock(self) -> None:
         with self._locked():
-            self.clock.observe()
-            self._follow_clock()
+            self._observe()
+
+    def _observe(self) -> None:
+        self.clock.observe(on_jump=self.suspend)
+        self._follow_clock()
 
     def witness(self, store_ms: int, asked_mono: float) -> None:
         with self._locked():
+            self._observe()
             self.clock.witness(store_ms, asked_mono, self.last_issued_ms or 0)
             self._follow_clock()
 
     def _follow_clock(self) -> None:
         if bool(self.clock.refusal()) != self._is_refusing:
             self._is_refusing, self.changed_mono = not self._is_refusing, self.clock.monotonic()
-        if self.clock.offset_ms != self._filled_offset_ms or self._is_refusing:
+        if self.is_suspended:
+            self._drop_windows()
+        elif self.clock.offset_ms != self._filled_offset_ms or self._is_refusing:
             self._rewind()
 
     def _rewind(self) -> None:
@@ -126,10 +170,12 @@ class Filler:
         with self._locked():
             if self.closed:
                 return 0
-            self.clock.observe()
-            self._follow_clock()
+            self._observe()
             self._next_fill_ms = math.inf
-            return 0 if self._is_refusing else self._fill(min(most, self.ring.make_room()))
+            filled = 0 if self._is_refusing else self._fill(min(most, self.ring.make_room()))
+            if self.is_suspended:  # perhaps by a signal handler, in the middle of that
+                self._drop_windows()
+            return filled
 
     def _fill(self, room: int) -> int:
         layout, now_ms, filled = self._layout, self.clock.now_ms(), 0
@@ -175,7 +221,7 @@ class Filler:
 
     def dry_since_ms(self, now_ms: float) -> float:
         """When the windows ran out, if they have: at their end, or when borrowing took their last tick."""
-        end_ms = max((window.end_ms for window in self._windows), default=0)
+        end_ms = max((window.end_ms for window in self._windows), default=self._dropped_ms)
         return end_ms if end_ms <= now_ms else self._filled_ms
 
     def seconds_to_next_fill(self) -> float:

@@ -13,6 +13,10 @@ fence. Without the invariant no fence would be high enough.
 A store that is put back to an old copy shows no sign of it, and only a running node can tell: the store no
 longer covers the checkpoint that it acknowledged. That node writes the fence, and gives up its windows if
 they have been granted again meanwhile.
+
+Copies of one process, restored from a snapshot, share a token. So a record is a node's own only if the node
+proposed that very record, and any other with its token is a *twin's*. Two copies may propose the same
+record, so a node whose lease has lapsed asks under a new token, and then only one of them can succeed.
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +29,7 @@ from ringid.errors import ClockError, ConfigError, Unavailable
 
 FENCE_MARGIN_MS = 2000
 HEADER_DEADLINE_MS = 1000
+MAX_PROPOSED = 32
 NEVER_USED = Record(None, "", 0, 0, None)
 
 
@@ -78,6 +83,8 @@ class Applicant:
     may_create: bool | None = True  # True once it has seen the namespace. None: if the server has no other
     acknowledged_ms: int = 0  # the checkpoint of its latest grant, on `worker`
     acknowledged_by: str = ""  # the incarnation of the store that made that grant
+    proposed: tuple[tuple[int, Record], ...] = ()  # the latest records that it tried to write, by worker ID
+    is_suspended: bool = False  # it may be a copy, and has had no grant since it learnt that
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,7 @@ class Grant:
 
     write: Write
     window: Window
+    record: Record
 
 
 @dataclass(frozen=True)
@@ -134,6 +142,30 @@ def learn(me: Applicant, view: View) -> Applicant:
     )
 
 
+def has_lapsed(view: View, me: Applicant) -> bool:
+    """Whether the node has no window to go on with, and so a copy may have taken its lease over."""
+    return me.is_suspended or me.acknowledged_ms < view.node_ms
+
+
+def with_new_token(view: View, me: Applicant, token: str) -> Applicant:
+    """For a node whose lease has lapsed. Another's record in place of its own is then no sign of a loss."""
+    is_replaced = _last_record(view, me) and me.worker != own_worker(view, me)
+    return replace(me, token=token, acknowledged_ms=0 if is_replaced else me.acknowledged_ms)
+
+
+def disowned(me: Applicant) -> Applicant:
+    """The node leaves its lease to a twin, and so must claim afresh."""
+    return replace(me, proposed=(), acknowledged_ms=0)
+
+
+def proposing(me: Applicant, view: View, grant: Grant) -> Applicant:
+    """Remember a write before it is sent. The record that it would replace is kept, in case it fails."""
+    worker = grant.window.worker
+    old = [(worker, view.records[me.datacenter, worker])] if is_own(view, me, worker) else []
+    others = [each for each in me.proposed if each not in old]
+    return replace(me, proposed=(*others, *old, (worker, grant.record))[-MAX_PROPOSED:])
+
+
 def granted(me: Applicant, view: View, window: Window) -> Applicant:
     """Remember a grant that the store has acknowledged."""
     return replace(
@@ -159,9 +191,26 @@ def decide(view: View, me: Applicant, rng: Random) -> NewHeader | Grant | Taken:
 
 
 def own_worker(view: View, me: Applicant) -> int | None:
-    """The worker ID whose record bears our token, perhaps from a write whose reply was lost."""
-    own = [worker for (_, worker), record in view.records.items() if record.token == me.token]
+    """The worker ID whose record the node wrote, perhaps by a write whose reply was lost."""
+    own = [worker for worker in {worker for worker, _ in me.proposed} if is_own(view, me, worker)]
     return me.worker if me.worker in own else min(own, default=None)
+
+
+def is_own(view: View, me: Applicant, worker: int) -> bool:
+    """Whether the node proposed that record: lately, or before a grant that the store has since lost."""
+    record = view.records.get((me.datacenter, worker), NEVER_USED)
+    is_older = worker == me.worker and record.checkpoint_ms < me.acknowledged_ms
+    return (worker, record) in me.proposed or (is_older and _bears_own_token(record, me))
+
+
+def has_twin(view: View, me: Applicant) -> bool:
+    """Whether a copy of the process has renewed the node's lease."""
+    record = _last_record(view, me) or NEVER_USED
+    return _bears_own_token(record, me) and me.worker != own_worker(view, me)
+
+
+def _bears_own_token(record: Record, me: Applicant) -> bool:
+    return any(record.token == each.token for _, each in me.proposed)
 
 
 def is_held(record: Record, now_ms: int) -> bool:
@@ -194,7 +243,7 @@ def _grant(view: View, me: Applicant, worker: int, start_ms: int) -> Grant:
     window = Window(
         worker, max(start_ms, fence_ms), checkpoint_ms, fence_ms + me.lease_ms, me.lease_ms + FENCE_MARGIN_MS
     )
-    return Grant(_write(view, records.field_of((me.datacenter, worker)), record), window)
+    return Grant(_write(view, records.field_of((me.datacenter, worker)), record), window, record)
 
 
 def _asked_ms(view: View, me: Applicant, start_ms: int) -> int:
@@ -208,7 +257,7 @@ def _asked_ms(view: View, me: Applicant, start_ms: int) -> int:
 def release(view: View, me: Applicant, used_until_ms: int) -> Write | None:
     """Give back the unused part of a window. Only for a node whose ring is closed."""
     worker = own_worker(view, me)
-    if worker is None:
+    if worker is None or me.is_suspended:  # a copy may be using the part that this one has not
         return None
     old = view.records[me.datacenter, worker]
     checkpoint_ms = min(old.checkpoint_ms, max(old.start_ms, used_until_ms))
@@ -219,7 +268,7 @@ def release(view: View, me: Applicant, used_until_ms: int) -> Write | None:
 def is_forgotten(view: View, me: Applicant) -> bool:
     """Whether the store could grant the node's latest window again: no fence and no record covers it."""
     record = _last_record(view, me) or NEVER_USED
-    covered_ms = record.checkpoint_ms if record.token == me.token else record.start_ms
+    covered_ms = record.checkpoint_ms if _bears_own_token(record, me) else record.start_ms
     return me.acknowledged_ms > max(view.fence_ms, covered_ms)
 
 
@@ -230,7 +279,7 @@ def usurper(view: View, me: Applicant) -> Record | None:
     """
     record = _last_record(view, me)
     is_new_incarnation = not me.durable and view.reading.incarnation != me.acknowledged_by
-    if record is None or record.token == me.token or is_new_incarnation:
+    if record is None or _bears_own_token(record, me) or is_new_incarnation:
         return None
     return record if record.start_ms < me.acknowledged_ms else None
 

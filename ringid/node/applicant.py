@@ -14,10 +14,15 @@ from ringid.settings import Settings
 from ringid.stores.base import Store
 
 
+def new_token() -> str:
+    """From the system, since copies of one process share any other source of randomness."""
+    return secrets.token_hex(16)
+
+
 def new_applicant(settings: Settings, store_is_local: bool) -> Applicant:
     host = socket.gethostname()
     return Applicant(
-        token=secrets.token_hex(16),
+        token=new_token(),
         holder=f"{host}:{os.getpid()}",
         layout=str(settings.layout),
         lease_ms=round(settings.lease * 1000),

@@ -8,12 +8,16 @@ from enum import Enum
 from typing import Literal
 
 from ringid._util.values import iso
-from ringid.core.filler import Span
+from ringid.core.filler import Span, seconds_left
 from ringid.errors import ConfigError, RingIdError, Unavailable
 from ringid.settings import Settings
 
 State = Literal["starting", "ready", "degraded", "fallback", "unavailable", "closed"]
 STATES: tuple[State, ...] = ("starting", "ready", "degraded", "fallback", "unavailable", "closed")
+UNCONFIRMED = (
+    "the clock jumped forward or a snapshot was restored, "
+    "and the store has yet to confirm that no copy of this process shares its lease"
+)
 
 
 class EmptyRing(Enum):
@@ -38,6 +42,7 @@ class Snapshot:
     lease_error: RingIdError | None = None  # why the latest attempt to claim or renew failed
     lease_changed_ms: float = 0  # when those attempts began to fail, or to succeed
     has_had_lease: bool = False
+    is_suspended: bool = False
     window_start_ms: int = 0  # of the latest grant, which holds no tick until its checkpoint is past this
     fence_ms: int = 0
     ring_has_ids: bool = False
@@ -65,13 +70,13 @@ class Health:
 
 def assess(node: Snapshot) -> Health:
     if_empty, shortage = _why_empty(node)
-    since_ms, cause, left_ms = node.issuing_changed_ms, shortage, 0.0
+    since_ms, cause, left_s = node.issuing_changed_ms, shortage, 0.0
     state: State
     if if_empty is EmptyRing.SERVED:
         since_ms = max(since_ms, node.lease_changed_ms)
-        left_ms = sum(max(0, span.stop_ms - max(span.first_ms, node.now_ms)) for span in node.spans)
+        left_s = seconds_left(node.spans, node.now_ms)
         if not node.lease_error:
-            return Health("ready", None, int(since_ms), left_ms / 1000, if_empty, shortage)
+            return Health("ready", None, int(since_ms), left_s, if_empty, shortage)
         state, cause = "degraded", _worded(node.lease_error, "the lease cannot be renewed: ")
     elif node.closed:
         state = "closed"
@@ -82,7 +87,7 @@ def assess(node: Snapshot) -> Health:
         is_starting = not node.has_had_lease or (is_ahead and node.last_issued_ms is None)
         is_starting &= if_empty is not EmptyRing.BLOCKED
         state = "fallback" if node.fallback_is_ready else "starting" if is_starting else "unavailable"
-    return Health(state, cause, int(since_ms), left_ms / 1000, if_empty, shortage)
+    return Health(state, cause, int(since_ms), left_s, if_empty, shortage)
 
 
 def _why_empty(node: Snapshot) -> tuple[EmptyRing, RingIdError]:
@@ -97,9 +102,10 @@ def _why_empty(node: Snapshot) -> tuple[EmptyRing, RingIdError]:
             return EmptyRing.FATAL, ConfigError(f"the layout ran out at {iso(layout.end_ms)}")
         if isinstance(node.lease_error, ConfigError) and not node.has_had_lease:
             return EmptyRing.FATAL, ConfigError(*node.lease_error.args)
+        lack = UNCONFIRMED if node.is_suspended else "the node has no lease"
         if node.lease_error:
-            return EmptyRing.REFUSED, _worded(node.lease_error, "the node has no lease: ")
-        return EmptyRing.PENDING, Unavailable(_why_no_window(node))
+            return EmptyRing.REFUSED, _worded(node.lease_error, f"{lack}: ")
+        return EmptyRing.PENDING, Unavailable(lack if node.is_suspended else _why_no_window(node))
     if not node.ring_has_ids and (wait_ms := node.spans[0].first_ms - node.spans[0].reach_ms) > 0:
         first_ms, last_ms = node.spans[0].first_ms, node.last_issued_ms
         if last_ms is None or first_ms > last_ms + layout.tick_ms:

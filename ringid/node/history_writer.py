@@ -1,10 +1,9 @@
 """Notes a node's claims in the store's history, without ever holding up its lease."""
 
-import asyncio
-
 from ringid._util.background import SafeLog
-from ringid.core import history, records
-from ringid.core.lease import NEVER_USED, Applicant, View, Window
+from ringid._util.deadline_clock import running_timeout
+from ringid.core import history
+from ringid.core.lease import NEVER_USED, Applicant, Grant, View, is_own
 from ringid.settings import Settings
 from ringid.stores.base import Store
 
@@ -22,18 +21,17 @@ class HistoryWriter:
         self._pending: tuple[str, history.Claim] | None = None
         self._tries_left = 0
 
-    def proposed(self, view: View, me: Applicant, window: Window, write: records.Write) -> None:
+    def proposed(self, view: View, me: Applicant, grant: Grant) -> None:
         """Before the write, since after a lost reply the record that it replaced is gone."""
-        old = view.records.get((me.datacenter, window.worker), NEVER_USED)
-        if old.token != me.token:
-            (new,) = records.decode({write.field: write.value})[1].values()
-            after_ms = max(window.start_ms, view.now_ms - self._age_ms)
+        if not is_own(view, me, grant.window.worker):
+            old = view.records.get((me.datacenter, grant.window.worker), NEVER_USED)
+            after_ms = max(grant.window.start_ms, view.now_ms - self._age_ms)
             previous = old.holder, old.start_ms, old.checkpoint_ms
-            claim = history.Claim(me.holder, new.start_ms, after_ms, view.fence_ms, *previous)
-            self._pending, self._tries_left = (write.field, claim), 0
+            claim = history.Claim(me.holder, grant.record.start_ms, after_ms, view.fence_ms, *previous)
+            self._pending, self._tries_left = (grant.write.field, claim), 0
 
-    def acknowledged(self, write: records.Write) -> None:
-        if self._pending and self._pending[0] == write.field:
+    def acknowledged(self, grant: Grant) -> None:
+        if self._pending and self._pending[0] == grant.write.field:
             self._tries_left = self._tries_left or MAX_TRIES
 
     async def catch_up(self) -> None:
@@ -42,7 +40,7 @@ class HistoryWriter:
             return
         field, claim = self._pending
         try:
-            async with asyncio.timeout(self._deadline_s):
+            async with running_timeout(self._deadline_s):
                 text = history.with_claim(await self._store.read_history(field), claim)
                 await self._store.write_history(field, text)
         except Exception as error:

@@ -1,19 +1,22 @@
 """The task that claims, renews and releases a node's lease, and passes each grant to the filler."""
 
-import logging
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from random import Random
 
 from ringid._util.background import SafeLog, keep_running
+from ringid._util.retry import Backoff
 from ringid._util.sleep import Sleeper
 from ringid._util.values import iso, printable
 from ringid.core import lease, records
-from ringid.core.filler import Filler
+from ringid.core.filler import Filler, seconds_left
 from ringid.errors import RingIdError, Unavailable
-from ringid.node.applicant import new_applicant, risks
+from ringid.node.applicant import new_applicant, new_token, risks
 from ringid.node.history_writer import HistoryWriter
 from ringid.node.loss_alarm import LossAlarm
+from ringid.node.outage_log import OutageLog
 from ringid.settings import Settings
 from ringid.stores.base import Store, replica_error, rivals_error
 from ringid.stores.timed import TimedStore
@@ -23,13 +26,17 @@ log = SafeLog()
 MIN_SPACING_S = 0.25
 MAX_RETRY_S = 1.0
 MAX_RENEWAL_S = 3.0
+MAX_COSTLY_RENEWAL_S = 15.0  # an old copy of the store, or a twin, goes unnoticed until the next renewal
+PROMISED_OUTAGE_S = 45.0
+JITTER = 0.05
 MAX_RACES = 16
 FIRST_SHORT_MS = 3000
 SHORT_FOR_S = 7.0  # the next renewal, which asks for the whole lease, comes within 10 s of the first grant
 
 
-def renewal_interval(lease_s: float) -> float:
-    return min(MAX_RENEWAL_S, lease_s / 4)
+def renewal_interval(lease_s: float, is_costly: bool = False) -> float:
+    """The longest pause between two renewals."""
+    return min(MAX_COSTLY_RENEWAL_S if is_costly else MAX_RENEWAL_S, lease_s / 4)
 
 
 def shortest_safe_lease(settings: Settings) -> float:
@@ -70,13 +77,19 @@ class Keeper:
         self._history = HistoryWriter(settings, store)
         self._loss_alarm = LossAlarm(filler, store.is_local)
         self._monotonic = filler.clock.monotonic
-        self._timed = TimedStore(store, filler.clock, min(settings.timeout, settings.lease / 4))
+        self._outage_log = OutageLog()
+        self._deadline_s = min(settings.timeout, settings.lease / 4)
+        self._timed = TimedStore(store, filler.clock, self._deadline_s)
+        self._backoff = Backoff(MIN_SPACING_S, min(MAX_RETRY_S, settings.lease / 4), rng)
+        self._suspension: object = None  # the filler's, as the latest read began
+        self._turn: asyncio.Timeout | None = None  # a new suspension cuts it short
         self._rng = rng
         self._sleeper = Sleeper()
-        self._earliest_mono = self._due_mono = self._monotonic()
+        self.due_mono = self._monotonic()  # of the next attempt, or of the one under way
+        self._earliest_mono = self._granted_mono = self.due_mono
         self._awaited_checkpoint_ms: int | None = None
         self._excused_rounds = 4 * MAX_RACES
-        self._may_hold = self._holds = False
+        self._holds = False
         self._first_short_ms = max(FIRST_SHORT_MS, 3 * settings.layout.tick_ms) if starts_short else None
         self._first_grant_mono: float | None = None
 
@@ -84,25 +97,46 @@ class Keeper:
         await keep_running(self._keep, "the lease keeper")
 
     async def _keep(self) -> None:
-        retry_s = MIN_SPACING_S
         while not self._filler.is_closed:
-            was_working = self.window and not self.error
-            await self._attempt()
-            if bool(was_working) == bool(self.error):
-                self.changed_mono = self._monotonic()
-            spacing_s = retry_s if self.error else MIN_SPACING_S
-            retry_s = min(2 * retry_s, MAX_RETRY_S, self._interval_s) if self.error else MIN_SPACING_S
-            pause_s = spacing_s if self.error else self._interval_s
-            now = self._monotonic()
-            self._earliest_mono, self._due_mono = now + spacing_s, now + pause_s
-            self.on_change()
-            if not self.error:
-                await self._history.catch_up()
-            await self._sleeper.sleep(self._due_mono - self._monotonic())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._turn:
+                    await self._take_turn()
 
-    @property
-    def _interval_s(self) -> float:
-        return renewal_interval(min(self.me.lease_ms, self.me.short_ms or self.me.lease_ms) / 1000)
+    async def _take_turn(self) -> None:
+        was_working, began_mono = bool(self.window and not self.error), self._monotonic()
+        self.due_mono, self._timed.deadline_s = began_mono, self._patience_s()
+        await self._attempt()
+        if was_working == bool(self.error):
+            self.changed_mono = self._monotonic()
+        if self.error:
+            self._earliest_mono = self.due_mono = self._monotonic() + self._backoff.pause_s()
+        else:
+            self._backoff.reset()
+            self._earliest_mono = began_mono + MIN_SPACING_S
+            self.due_mono = max(self._earliest_mono, began_mono + self._pause_s(was_working))
+        self.on_change()
+        if not self.error:
+            await self._history.catch_up()
+        await self._sleeper.sleep(self.due_mono - self._monotonic())
+
+    def _left_s(self) -> float:
+        """How long the node's windows would last without the store."""
+        return seconds_left(self._filler.spans(now_ms := self._filler.clock.now_ms()), now_ms)
+
+    def _pause_s(self, was_working: bool) -> float:
+        lease_s = min(self.me.lease_ms, self.me.short_ms or self.me.lease_ms) / 1000
+        usual_s = renewal_interval(lease_s)
+        if not self._timed.store.is_costly:
+            return usual_s
+        spare_s = self._left_s() - self._settings.max_borrow - PROMISED_OUTAGE_S - MAX_RETRY_S
+        pause_s = max(usual_s, min(spare_s, renewal_interval(lease_s, is_costly=True)))
+        # A fleet that started together, or came through one outage, must not go on in step.
+        return pause_s * self._rng.uniform(1 - JITTER if was_working else 0, 1)
+
+    def _patience_s(self) -> float:
+        """A slow store gets longer at each try, but a dead connection never half of what is left."""
+        left_s = self._left_s() if self.error else 0
+        return min(self._monotonic() - self._granted_mono, left_s / 2) if left_s else self._deadline_s
 
     def _short_ms(self) -> int | None:
         """A process that may exit without a release asks for little at first, and for more as it ages."""
@@ -120,60 +154,56 @@ class Keeper:
 
     def is_due(self) -> bool:
         """Whether a renewal is due or under way, and so needs turns on the loop."""
-        return self._monotonic() >= self._due_mono
+        return self._monotonic() >= self.due_mono or self._suspension is not self._filler.suspension
 
     def hurry(self) -> None:
-        """Renew as soon as the spacing allows."""
-        if self._due_mono > self._earliest_mono or self.is_due():
-            self._due_mono = self._earliest_mono
-            self._sleeper.wake_in(self._due_mono - self._monotonic())
+        """Renew as soon as the spacing allows, and after a suspension at once."""
+        if self._suspension is not self._filler.suspension:
+            if turn := self._turn:  # a call that began before a snapshot may never be answered
+                self._turn = None
+                with suppress(RuntimeError):  # the keeper is not running
+                    turn.reschedule(0)
+        elif self.due_mono > self._earliest_mono or self.is_due():
+            self.due_mono = self._earliest_mono
+            self._sleeper.wake_in(self.due_mono - self._monotonic())
 
     async def _attempt(self) -> None:
         try:
             await self._acquire()
         except Exception as error:
-            known = isinstance(error, RingIdError)
             failure = (
                 error
                 if isinstance(error, RingIdError)
                 else Unavailable(f"the lease keeper failed: {error!r}")
             )
-            if type(failure) is not type(self.error) and (self.window or isinstance(failure, Unavailable)):
-                action = "cannot renew the lease" if self.window else "waiting for a lease"
-                log.log(
-                    logging.WARNING if self.window else logging.INFO,
-                    "%s: %s",
-                    action,
-                    failure,
-                    exc_info=not known,
-                )
+            left_s = self._left_s() if self.window else None
+            self._outage_log.failed(failure, left_s, self._monotonic(), is_bug=failure is not error)
             self.error = failure
             self.failures += 1
             if isinstance(error, lease.Mismatch) and not self.window:  # later, it may be put right
                 self._filler.close(error)
         else:
-            if self.error:
-                log.info("the store has granted a lease")
+            self._outage_log.succeeded(self._monotonic())
             self.error = None
 
     async def _acquire(self) -> None:
         for _ in range(MAX_RACES):
             view = await self._look_for_own_record()
-            self.me = replace(self.me, last_issued_ms=self._filler.last_issued_ms, short_ms=self._short_ms())
             step = lease.decide(view, self.me, self._rng)
             if isinstance(step, lease.Taken):
                 self._await_holder(step, view)
                 raise Unavailable(str(step))
             if isinstance(step, lease.Grant):
-                self._may_hold = True
-                self._history.proposed(view, self.me, step.window, step.write)
+                self._history.proposed(view, self.me, step)
+                self.me = lease.proposing(self.me, view, step)
             is_written = await self._timed.write(step.write)
             if isinstance(step, lease.Grant):
                 if is_written:
                     self._accept(step.window, view)
-                    self._history.acknowledged(step.write)
+                    self._history.acknowledged(step)
                     lease.check_reachable(view, self.me, step.window)
-                    return
+                    if not self._filler.is_suspended:
+                        return
             elif is_written and step.fenced_because:
                 log.info("wrote a fence, because %s", step.fenced_because)
             if self._excused_rounds:  # when a fleet starts together, lost races are no fault of the store
@@ -184,14 +214,13 @@ class Keeper:
     async def _look_for_own_record(self) -> lease.View:
         """A renewal reads one record, so that the store's load grows with the nodes and not their square."""
         if self._holds and self.me.worker is not None:
-            view = await self._look(
-                [records.HEADER_FIELD, records.field_of((self.me.datacenter, self.me.worker))]
-            )
+            view = await self._look([self.me.worker])
             if lease.own_worker(view, self.me) is not None:
                 return view
             self._holds = False
-            self.losses += 1
-            log.warning("lost the lease on worker ID %d: claiming again", self.me.worker)
+            if not self.me.is_suspended:  # all but one of a snapshot's copies must move on
+                self.losses += 1
+                log.warning("lost the lease on worker ID %d: claiming again", self.me.worker)
         view = await self._look(None)
         if self.me.may_create is None:  # so it has never seen the namespace
             if rivals := await self._timed.rivals(reserve=True):
@@ -199,28 +228,49 @@ class Keeper:
             return await self._look(None)  # a header must be written soon after its read
         return view
 
-    async def _look(self, fields: Sequence[str] | None) -> lease.View:
+    async def _look(self, workers: Iterable[int] | None) -> lease.View:
+        """Read the header and these records, or all, and take in what they show."""
         self._filler.observe_clock()
-        reading, asked_mono = await self._read(fields)
+        if self._suspension is not self._filler.suspension:
+            self._suspension = self._filler.suspension
+            await self._timed.disconnect()  # a restored connection is dead, or shared with other copies
+        fields = [records.field_of((self.me.datacenter, worker)) for worker in workers or ()]
+        reading, asked_mono = await self._timed.read([records.HEADER_FIELD, *fields] if fields else None)
+        if reading.is_replica:  # one that lags would look like a store that has lost writes
+            raise replica_error(self._timed.store.name)
         self._filler.witness(reading.now_ms, asked_mono)
         view = self._timed.view(reading, asked_mono)
-        self.me = lease.learn(self.me, view)
+        self.me = replace(
+            lease.learn(self.me, view),
+            last_issued_ms=self._filler.last_issued_ms,
+            short_ms=self._short_ms(),
+            is_suspended=self._filler.is_suspended,
+        )
+        self._part_from_copies(view)
         self._loss_alarm.check(view, self.me)
         if self.window and abs(view.skew_ms) > self.me.max_skew_ms >= abs(self.skew_ms):
             log.warning("the node's clock is %+.3f s from the store's, beyond max_skew", view.skew_ms / 1000)
         self.skew_ms = view.skew_ms
         return view
 
-    async def _read(self, fields: Sequence[str] | None) -> tuple[records.Reading, float]:
-        """A replica that lags would look like a store that has lost writes."""
-        reading, asked_mono = await self._timed.read(fields)
-        if reading.is_replica:
-            raise replica_error(self._timed.store.name)
-        return reading, asked_mono
+    def _part_from_copies(self, view: lease.View) -> None:
+        if has_twin := lease.has_twin(view, self.me):
+            self.me = lease.disowned(self.me)
+        if lease.has_lapsed(view, self.me):
+            self._filler.forget_windows()
+            self.me = lease.with_new_token(view, self.me, new_token())
+            self._rng.seed(self.me.token)  # or all copies would choose the same worker ID
+        if has_twin:
+            log.error(
+                "a copy of this process has renewed the lease on worker ID %d, so IDs may have been "
+                "repeated. This node claims afresh: call ringid.after_restore() when a snapshot is restored",
+                self.me.worker,
+            )
 
     def _accept(self, window: lease.Window, view: lease.View) -> None:
         self.me = lease.granted(self.me, view, window)
-        self._filler.grant(window)
+        self._filler.grant(window, self._suspension)
+        self._granted_mono = self._monotonic()
         self._loss_alarm.granted()
         if not self._holds:
             host, _, pid = self.me.holder.rpartition(":")
@@ -260,30 +310,26 @@ class Keeper:
             self.expected_by_mono = self._monotonic() + (until_ms - view.now_ms) / 1000 + MAX_RETRY_S
 
     async def release(self, used_until_ms: int) -> None:
-        """Hand the worker ID back. If that fails, the lease merely expires."""
-        self.me = replace(self.me, last_issued_ms=self._filler.last_issued_ms)
+        """Hand the worker ID back. If that fails or is cancelled, the lease merely expires."""
+        self._timed.deadline_s = self._deadline_s
         try:
-            for _ in range(MAX_RACES if self._may_hold else 0):
-                view = self._timed.view(*await self._read(None))
-                if await self._fence_before_leaving(view):
-                    continue
-                write = lease.release(view, self.me, used_until_ms)
-                if write is None:
+            for _ in range(MAX_RACES):
+                if not self.me.proposed or await self._try_release(used_until_ms):
                     break
-                self.me = replace(self.me, acknowledged_ms=0)  # the release itself takes that back
-                await self._timed.write(write)
             await self._history.catch_up()
         except RingIdError as error:
             log.warning("could not release the lease, which will expire instead: %s", error)
         finally:
-            await self._timed.store.close()
+            await self._timed.disconnect()
 
-    async def _fence_before_leaving(self, view: lease.View) -> bool:
-        """No other node may be left that could tell that the store has lost writes."""
-        if not self._loss_alarm.is_silently_forgotten(view, self.me):
+    async def _try_release(self, used_until_ms: int) -> bool:
+        """Whether nothing is left to do."""
+        view = await self._look({worker for worker, _ in self.me.proposed})
+        # No other node may be left that could tell that the store has lost writes.
+        if self._loss_alarm.is_silently_forgotten(view, self.me):
+            if step := lease.mend_header(view, self.me):
+                await self._timed.write(step.write)
             return False
-        self.me = lease.learn(self.me, view)
-        self._loss_alarm.check(view, self.me)
-        if step := lease.mend_header(view, self.me):
-            await self._timed.write(step.write)
-        return True
+        write = lease.release(view, self.me, used_until_ms)
+        self.me = replace(self.me, acknowledged_ms=0)  # the release itself takes that back
+        return write is None or await self._timed.write(write)

@@ -21,8 +21,9 @@ class LossAlarm:
         if rival := lease.usurper(view, me):
             self._filler.forget_windows()
             self._alarm(
-                f"the store has lost writes, and shows worker ID {me.worker} as that of "
-                f"{printable(rival.holder)}: this node has dropped its lease, but IDs may have been repeated",
+                f"the store shows worker ID {me.worker} as that of {printable(rival.holder)}, so it has lost "
+                "writes or a copy of this process has taken over: this node has dropped its lease, "
+                "but IDs may have been repeated",
                 "usurped",
             )
         if self.is_silently_forgotten(view, me):

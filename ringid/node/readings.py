@@ -22,6 +22,7 @@ def snapshot(settings: Settings, filler: Filler, keeper: Keeper, fallback: Fallb
         lease_error=keeper.error,
         lease_changed_ms=keeper.changed_mono * 1000 + clock.offset_ms,
         has_had_lease=window is not None,
+        is_suspended=filler.is_suspended,
         window_start_ms=window.start_ms if window else 0,
         fence_ms=keeper.fence_ms,
         ring_has_ids=filler.ring.has_ids(),

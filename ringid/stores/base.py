@@ -41,6 +41,7 @@ class Store(ABC):
 
     name: str  # for messages, so without secrets
     is_local = False  # an empty local store is new; an empty Redis may have been wiped
+    is_costly = False  # a renewal is real work for it, so nodes renew no more often than they must
     risks: Sequence[str] = ()  # ways to repeat IDs that the latest read showed, for a node to warn of
 
     @abstractmethod

@@ -1,10 +1,16 @@
-"""Reads and writes a store on the lease rule's behalf, each call within a deadline."""
+"""Reads and writes a store on the lease rule's behalf, each call within a deadline.
+
+Time in which the process did not run counts against no deadline, since it says nothing about the store.
+"""
 
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
+from ringid._util.deadline_clock import running_timeout
+from ringid._util.retry import Backoff
 from ringid.core import records
 from ringid.core.clock import Clock
 from ringid.core.lease import HEADER_DEADLINE_MS, View
@@ -13,15 +19,16 @@ from ringid.errors import Unavailable
 from ringid.stores.base import Busy, Outcome, Store
 
 MIN_DEADLINE_S = 1.0
-BUSY_PAUSE_S = 0.1
+FIRST_BUSY_PAUSE_S = 0.1
+CLOSE_S = 0.25
 _Result = TypeVar("_Result")
 
 
 class TimedStore:
     def __init__(self, store: Store, clock: Clock, deadline_s: float) -> None:
         self.store = store
+        self.deadline_s = deadline_s
         self._clock = clock
-        self._deadline_s = max(MIN_DEADLINE_S, deadline_s)
 
     async def read(self, fields: Sequence[str] | None = None) -> tuple[Reading, float]:
         """A reading, and the monotonic time at which it was asked for."""
@@ -53,15 +60,22 @@ class TimedStore:
     async def read_history(self, field: str) -> str:
         return await self._in_time(lambda: self.store.read_history(field))
 
+    async def disconnect(self) -> None:
+        with suppress(TimeoutError):
+            async with running_timeout(CLOSE_S):
+                await self.store.close()
+
     async def _in_time(self, call: Callable[[], Awaitable[_Result]]) -> _Result:
-        cause = f"{self.store.name} gave no answer within {self._deadline_s:g} s"
+        deadline_s = max(MIN_DEADLINE_S, self.deadline_s)
+        cause = f"{self.store.name} gave no answer within {deadline_s:.3g} s"
+        backoff = Backoff(FIRST_BUSY_PAUSE_S, deadline_s / 4)
         try:
-            async with asyncio.timeout(self._deadline_s):
+            async with running_timeout(deadline_s):
                 while True:
                     try:
                         return await call()
                     except Busy as busy:
-                        cause = f"{busy}, and stayed so for {self._deadline_s:g} s"
-                    await asyncio.sleep(BUSY_PAUSE_S)
+                        cause = f"{busy}, and stayed so for {deadline_s:.3g} s"
+                    await asyncio.sleep(backoff.pause_s())
         except TimeoutError:
             raise Unavailable(cause) from None

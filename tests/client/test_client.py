@@ -6,7 +6,7 @@ import msgpack
 import pytest
 
 from ringid import Client, ClockError, ConfigError, InvalidRequest, RingIdError, Unavailable, UnknownTag
-from ringid.client.deadline_clock import DeadlineClock
+from ringid._util.deadline_clock import DeadlineClock
 from ringid.client.link import Link
 from ringid.errors import BY_CODE
 from ringid.server.service import Limits

@@ -6,14 +6,14 @@ import pytest
 
 from ringid import ClockError
 from ringid.core.clock import Clock
-from tests.core.test_filler import Rig
+from tests.core.test_filler import Rig, window
 from tests.harness.checks import increasing
-from tests.harness.clocks import ManualClock
+from tests.harness.clocks import START_MS, ManualClock
 
 
 def witness(rig, clock):
     rig.filler.witness(int(clock() * 1000), rig.clock.monotonic())
-    rig.fill()
+    rig.renew()
 
 
 def stepped(seconds, **settings):
@@ -43,8 +43,23 @@ def test_without_borrowing_a_small_step_back_is_waited_out():
 
 
 def test_a_small_step_forward_is_followed():
-    rig = stepped(3)
-    assert rig.times(rig.take(1)) == [3000]
+    rig = stepped(0.9)
+    assert rig.times(rig.take(1)) == [900]
+
+
+@pytest.mark.parametrize("is_torn", [False, True])
+@pytest.mark.parametrize("step_s", [1.1, 3600])
+def test_after_a_jump_the_very_next_take_fails_until_a_grant_that_was_asked_for_later(step_s, is_torn):
+    rig = Rig()
+    before, asked_after, read_wall = rig.take(10), rig.filler.suspension, rig.clock.wall
+    rig.clock.step(step_s)
+    assert rig.ring.take() is None
+    rig.filler.clock._wall = lambda: (rig.clock.advance(0.001 * is_torn), read_wall())[1]
+    assert rig.take(1) == []
+    rig.filler.grant(window(1, 0, 2 * START_MS), asked_after)
+    assert (rig.take(1), rig.filler.is_suspended) == ([], True)
+    rig.renew()
+    assert increasing([*before, rig.take(1)[0]])
 
 
 def test_readings_that_go_back_and_forth():
@@ -74,6 +89,8 @@ def test_refuse_raises_until_the_wall_clock_returns():
     assert rig.take(1) == []
     assert isinstance(rig.filler.clock.refusal(), ClockError)
     rig.clock.step(3600)
+    rig.fill()
+    witness(rig, rig.clock.true)
     assert increasing([*rig.before, rig.take(1)[0]])
 
 
@@ -127,5 +144,5 @@ def test_a_pause_between_two_readings_is_no_step():
     time = ManualClock()
     clock = Clock(time.wall, time.monotonic, 5, False)
     clock._wall = lambda: (time.advance(3), time.wall())[1]
-    clock.observe()
+    clock.observe(on_jump=pytest.fail)
     assert clock.now_ms() == pytest.approx(time.true() * 1000, abs=0.01)

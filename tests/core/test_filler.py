@@ -31,8 +31,12 @@ class Rig:
         self.clock, self.settings = clock or ManualClock(), Settings(**settings)
         self.filler = Filler(self.settings, self.clock.wall, self.clock.monotonic, Random(1))
         self.ring, self.layout = self.filler.ring, self.settings.layout
-        for each in windows or [window(1, 0, START_MS + 10 * HOUR_MS)]:
-            self.filler.grant(each)
+        self._windows = windows or [window(1, 0, START_MS + 10 * HOUR_MS)]
+        self.renew()
+
+    def renew(self):
+        for each in self._windows:
+            self.filler.grant(each, self.filler.suspension)
         self.fill()
 
     def fill(self):

@@ -32,7 +32,13 @@ def view(workers=None, header=HEADER, skew=0, incarnation="first", round_trip=0)
 
 
 def decide(seen, seed=0, **changes):
-    return lease.decide(seen, lease.learn(replace(ME, **changes), seen), Random(seed))
+    return lease.decide(seen, lease.learn(author(seen, **changes), seen), Random(seed))
+
+
+def author(seen, **changes):
+    """The node that wrote every record with its token."""
+    own = tuple((worker, record) for (_, worker), record in seen.records.items() if record.token == ME.token)
+    return replace(ME, **{"proposed": own} | changes)
 
 
 def written(write):
@@ -110,7 +116,8 @@ def test_a_write_depends_on_the_header_the_live_incarnation_and_one_record():
 
 @pytest.mark.parametrize(("used", "checkpoint"), [(NOW + 7, NOW + 7), (0, NOW - 50), (NOW + 900, NOW + 100)])
 def test_release_lowers_the_checkpoint_to_what_was_used(used, checkpoint):
-    write = lease.release(view({1: held(NOW + 100, "mine", NOW - 50)}), ME, used)
+    seen = view({1: held(NOW + 100, "mine", NOW - 50)})
+    write = lease.release(seen, author(seen), used)
     assert (written(write).token, written(write).checkpoint_ms) == (None, checkpoint)
 
 
@@ -200,7 +207,8 @@ ACKNOWLEDGED = {"worker": 0, "acknowledged_ms": NOW + 500, "acknowledged_by": "f
 )
 def test_what_a_node_makes_of_its_record(record, fence, incarnation, is_forgotten, is_usurped):
     header = replace(HEADER, fence_ms=fence, incarnation=incarnation)
-    seen, me = view(record and {0: record}, header, incarnation=incarnation), replace(ME, **ACKNOWLEDGED)
+    seen = view(record and {0: record}, header, incarnation=incarnation)
+    me = author(seen, **ACKNOWLEDGED)
     assert isinstance(lease.decide(seen, me, Random()), NewHeader) == is_forgotten
     assert bool(lease.usurper(seen, me)) == is_usurped
     assert bool(lease.usurper(seen, replace(me, durable=True))) == (is_usurped or incarnation == "second")
@@ -215,7 +223,8 @@ def test_a_claim_behind_a_fence_says_so_and_its_release_keeps_the_invariant():
     header = replace(HEADER, fence_ms=NOW + LEASE + 2000)
     record = written(decide(view(header=header, skew=-4000)).write)
     assert (record.start_ms, record.checkpoint_ms) == (header.fence_ms, NOW + LEASE - 4000)
-    assert written(lease.release(view({0: record}, header), ME, 0)).checkpoint_ms == record.checkpoint_ms
+    seen = view({0: record}, header)
+    assert written(lease.release(seen, author(seen), 0)).checkpoint_ms == record.checkpoint_ms
 
 
 def test_a_reset_fence_is_a_fresh_one_and_needs_clocks_that_agree():

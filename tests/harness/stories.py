@@ -10,7 +10,7 @@ from ringid import Node, Unavailable
 from ringid.core import records
 from ringid.stores.memory import MemoryStore
 from tests.harness.checks import unix_ms
-from tests.harness.virtual import run_virtual
+from tests.harness.virtual import run_virtual, seeded_tokens
 
 
 class Line(MemoryStore):
@@ -79,7 +79,8 @@ def story(test):
 
     @functools.wraps(test)
     def run(**arguments):
-        run_virtual(main(arguments))
+        with seeded_tokens(0):
+            run_virtual(main(arguments))
 
     run.__signature__ = inspect.Signature(list(inspect.signature(test).parameters.values())[1:])
     return run

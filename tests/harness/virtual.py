@@ -10,6 +10,8 @@ import contextvars
 import heapq
 import itertools
 from functools import partial
+from random import Random
+from unittest import mock
 
 START_UNIX_S = 1_767_225_600  # 2026-01-01, where every timeline begins
 MAX_TURNS_PER_INSTANT = 1_000_000
@@ -158,6 +160,12 @@ class VirtualLoop(asyncio.AbstractEventLoop):
 
     def is_closed(self):
         return False
+
+
+def seeded_tokens(seed):
+    """A node seeds its choices from its token, so a run repeats only if the tokens do."""
+    rng = Random(f"tokens {seed}")
+    return mock.patch("secrets.token_hex", lambda size: rng.randbytes(size).hex())
 
 
 def run_virtual(coroutine):

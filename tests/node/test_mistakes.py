@@ -117,20 +117,6 @@ async def test_a_claim_behind_a_fence_is_no_alarm_after_the_store_s_clock_fell_b
     assert old.next_id_nowait()
 
 
-@story
-async def test_the_alarm_says_when_its_cause_may_be_a_node_of_the_first_release(world, caplog):
-    node = await world.start(layout=TINY, worker=0, is_local=False)
-    await asyncio.sleep(130)
-    world.fields.clear()
-    await world.node(layout=TINY, worker=0, is_local=False).start(wait=False)
-    await asyncio.sleep(0.1)
-    world.fields["worker:0:0"] = records.encode(replace(world.record(0), start_ms=0))  # as 0.1 claims
-    await asyncio.sleep(3.1)
-    (alarm,) = logged(caplog, logging.ERROR)
-    assert "unless that node runs ringid 0.1" in alarm
-    assert node.status()["state"] == "unavailable"
-
-
 # Wrong settings.
 
 

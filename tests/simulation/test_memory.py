@@ -13,6 +13,6 @@ def test_an_hour_at_full_rate_leaves_memory_flat():
 
 def test_keeping_one_object_per_renewal_would_be_noticed(monkeypatch):
     kept, grant = [], Filler.grant
-    monkeypatch.setattr(Filler, "grant", lambda self, window: (kept.append(object()), grant(self, window)))
+    monkeypatch.setattr(Filler, "grant", lambda *arguments: (kept.append(object()), grant(*arguments)))
     samples = endurance.run_at_full_rate(LAYOUT.replace("100ms", "1s"))
     assert endurance.growth(samples) > endurance.MAX_GROWTH_BLOCKS

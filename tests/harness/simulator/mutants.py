@@ -36,7 +36,7 @@ MUTANTS = [
         19,
         "core/lease.py",
         "max(start_ms, fence_ms)",
-        "start_ms if old.token == me.token else old.checkpoint_ms",  # a claim's own start has the fence too
+        "start_ms if is_own(view, me, worker) else old.checkpoint_ms",  # a claim's start has the fence too
     ),
     Mutant(
         "fence-without-lease",
@@ -129,8 +129,8 @@ MUTANTS = [
         "unique",
         1,
         "core/lease.py",
-        "if record.token == me.token]",
-        "if record.token == me.token or worker == me.worker]",
+        "return (worker, record) in me.proposed or",
+        "return (worker == me.worker and record != NEVER_USED) or",
     ),
     Mutant(
         "release-below-start",
@@ -154,8 +154,8 @@ MUTANTS = [
         "unique",
         3,
         "node/keeper.py",
-        "self._may_hold = True",
-        "self._may_hold = True; self._filler.grant(step.window)",
+        "self._history.proposed(view, self.me, step)",
+        "self._filler.grant(step.window, self._suspension)",
     ),
     Mutant(
         "write-ignores-record",
@@ -228,7 +228,7 @@ MUTANTS = [
         "serves",
         0,
         "stores/timed.py",
-        "asyncio.timeout(self._deadline_s)",
+        "running_timeout(deadline_s)",
         "asyncio.timeout(None)",
     ),
     Mutant(

@@ -30,6 +30,8 @@ class Tenure:
     fenced_until_ms: int = 0  # until then, IDs may run a lease and the margin ahead
     last_issued_ms: dict = field(default_factory=dict)  # by record
     granted: Write | None = None  # the latest that it knows to have succeeded
+    tokens: set = field(default_factory=set)  # all that it has written under
+    is_replaced: bool = False  # it has been shown another's record in place of its latest grant
     drops: int = 0  # how often it has been shown that its windows were granted again
 
 
@@ -162,7 +164,8 @@ class Referee:
         own = json.loads(tenure.granted.value)
         fence_ms = json.loads(reading.fields.get("header", '{"fence_ms": 0}'))["fence_ms"]
         found = json.loads(reading.fields.get(tenure.granted.field, '{"token": null, "start_ms": 0}'))
-        covered_ms = found["checkpoint_ms" if found["token"] == own["token"] else "start_ms"]
+        covered_ms = found["checkpoint_ms" if found["token"] in tenure.tokens else "start_ms"]
+        tenure.is_replaced |= tenure.granted.field in reading.fields and found["token"] not in tenure.tokens
         is_same_run = reading.incarnation == tenure.granted.incarnation
         if found["token"] == STRANGER and is_same_run and covered_ms < own["checkpoint_ms"]:
             tenure.drops += 1
@@ -176,7 +179,7 @@ class Referee:
         fence_ms = json.loads(write.old_header)["fence_ms"] if write.old_header else 0
         tenure.fenced_until_ms = max(tenure.fenced_until_ms, fence_ms + tenure.lease_ms)
         window = _Window(tenure, max(new["start_ms"], fence_ms), new["checkpoint_ms"], tenure.drops)
-        tenure.granted = write
+        tenure.granted, tenure.is_replaced = write, False
         windows = self._windows[write.field]
         for other in list(windows):
             if other.tenure is not tenure:

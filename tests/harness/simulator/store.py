@@ -99,7 +99,11 @@ class Link(Store):
     async def write(self, write):
         server, world, tenure = self._server, self._world, self._process.tenure
         read_ms, breach = self._read_ms, self._breach_of_assumptions()
-        witnessed = self._witnessed if json.loads(write.value).get("token") else None
+        token = json.loads(write.value).get("token")
+        # A node that takes a new token may be a copy, and takes another's record for that of a copy too.
+        is_witness = token and (token in tenure.tokens or not tenure.is_replaced)
+        witnessed = self._witnessed if is_witness else None
+        tenure.tokens |= {token} - {None}
         if write.old_header is None and not self._may_create:
             world.referee.fail("honest", f"{tenure.name} founds the namespace, though create is false")
 

@@ -15,7 +15,7 @@ from tests.harness.simulator.plan import branch, make_plan, vary
 from tests.harness.simulator.referee import CHECKS, FENCE_MARGIN_MS, Referee
 from tests.harness.simulator.store import Server
 from tests.harness.simulator.trace import Trace
-from tests.harness.virtual import Stuck, Timeline, VirtualLoop
+from tests.harness.virtual import Stuck, Timeline, VirtualLoop, seeded_tokens
 
 TRACE_TAIL = 60
 MISHAP_SHARE = 0.5  # of the runs
@@ -199,7 +199,7 @@ def simulate(seed, checks=CHECKS):
     with mock.patch.dict(os.environ, outside, clear=True), mock.patch("socket.gethostname") as hostname:
         hostname.return_value = "host"
         world = World(seed, checks, hostname)
-        with _logging_to(world.trace):
+        with _logging_to(world.trace), seeded_tokens(seed):
             world.run()
             result = _result(seed, world)
             world.end()

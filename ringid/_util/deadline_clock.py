@@ -1,12 +1,12 @@
-"""The clock of a client's deadlines. It all but stops while the caller's own loop is blocked.
+"""The clock of deadlines on a server. It all but stops while the caller's own loop is blocked or frozen.
 
-A blocked loop can neither connect nor read, so that time says nothing about a server. Whoever waits reads
+Such a loop can neither connect nor read, so that time says nothing about a server. Whoever waits reads
 the clock once a tick, and of a longer gap between two readings only two ticks count.
 """
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 TICKS_PER_WAIT = 20
 MIN_TICK_S = 0.002
@@ -54,3 +54,9 @@ class DeadlineClock:
         with suppress(TimeoutError):
             async with self.until(self.now() + wait_s):
                 await asyncio.Future()
+
+
+def running_timeout(wait_s: float) -> AbstractAsyncContextManager[None]:
+    """`asyncio.timeout`, counting only the time in which the loop ran."""
+    clock = DeadlineClock(wait_s)
+    return clock.until(clock.now() + wait_s)
