@@ -45,3 +45,24 @@ def test_the_fixture_serves_only_the_tests_that_ask_for_it(tmp_path):
     (tmp_path / "test_app.py").write_text(dedent(tests))
     output = run_program(tmp_path, "import pytest; pytest.main(['-q'])", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     assert "7 passed" in output, output
+
+
+def test_the_twin_serves_fixtures_of_wider_scope_even_if_nodes_may_not_create(tmp_path):
+    (tmp_path / "conftest.py").write_text('pytest_plugins = ["ringid.integrations.pytest"]')
+    tests = """
+        import pytest, ringid
+
+        @pytest.fixture(scope="module")
+        def first(ringid_memory_session):
+            return ringid.next_id()
+
+        def test_both(first, ringid_memory):
+            assert ringid.next_id() > first
+
+        def test_after_the_narrower_one(first):
+            assert ringid.next_id() > first
+    """
+    (tmp_path / "test_app.py").write_text(dedent(tests))
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "RINGID_CREATE": "false"}
+    output = run_program(tmp_path, "import pytest; pytest.main(['-q'])", **env)
+    assert "2 passed" in output, output
