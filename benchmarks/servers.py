@@ -23,10 +23,12 @@ MIB = 2**20
 
 class IncrWire(Wire):
     max_batch = 1
-    request = b"*2\r\n$4\r\nINCR\r\n$7\r\ncounter\r\n"
 
     def __init__(self, *_):
         self._unparsed = b""
+
+    def request(self):
+        return b"*2\r\n$4\r\nINCR\r\n$7\r\ncounter\r\n"
 
     def feed(self, data):
         self._unparsed += data

@@ -43,6 +43,7 @@ class SettingsArguments(TypedDict, total=False):
     prefetch: Duration | None
     tls_ca: str | os.PathLike[str] | None
     token: str | None
+    token_file: str | os.PathLike[str] | None
     create: bool | str | None
 
 
@@ -64,7 +65,11 @@ def _seconds(low: float, high: float) -> Callable[..., float]:
 def _text(value: object) -> str:
     if not isinstance(value, str | os.PathLike):
         raise ValueError("text")
-    return values.unquote(os.fspath(value))
+    return values.unquote(values.bounded(os.fspath(value), values.MAX_TEXT_CHARS))
+
+
+def _path(value: object) -> str:
+    return os.path.abspath(_text(value))  # it is read again later, perhaps after a change of folder
 
 
 def _url(value: object) -> str:
@@ -89,7 +94,7 @@ def _ring_size(value: object) -> int:
 
 
 def _share(value: object) -> float:
-    text = str(value).strip()
+    text = values.bounded(value)
     if re.fullmatch(r"[0-9]*\.?[0-9]+ ?%?", text):
         share = float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
         if 0 < share < 1:
@@ -99,23 +104,22 @@ def _share(value: object) -> float:
 
 def _pool(value: object) -> tuple[int, ...]:
     allowed = ValueError(f"up to {MAX_POOL:,} worker IDs, as numbers and ranges such as 512-1023 or 0-9,20")
-    workers: set[int] = set()
-    parts = value if isinstance(value, Iterable) and not isinstance(value, str) else str(value).split(",")
-    for part in filter(str.strip, map(str, parts)):
+    workers: list[int] = []
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        value = values.bounded(value, values.MAX_TEXT_CHARS).split(",")
+    for part in filter(str.strip, map(values.bounded, value)):
         match = re.fullmatch(r"\s*([0-9]{1,18})(?:\s*[-\u2013]\s*([0-9]{1,18}))?\s*", part)
         span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-        if not 0 < len(span) <= MAX_POOL:
+        if not 0 < len(span) <= MAX_POOL - len(workers):
             raise allowed
-        workers.update(span)
-        if len(workers) > MAX_POOL:
-            raise allowed
+        workers += span
     if not workers:
         raise allowed
-    return tuple(sorted(workers))
+    return tuple(sorted(set(workers)))
 
 
 def _worker(value: object) -> int | str:
-    if (name := str(value).strip().lower()) in ("auto", "ordinal", "hash"):
+    if (name := values.bounded(value).lower()) in ("auto", "ordinal", "hash"):
         return name
     try:
         return values.read_int(value)
@@ -124,7 +128,7 @@ def _worker(value: object) -> int | str:
 
 
 def _on_clock_step(value: object) -> str:
-    if (name := str(value).strip().lower()) not in ("monotonic", "refuse"):
+    if (name := values.bounded(value).lower()) not in ("monotonic", "refuse"):
         raise ValueError("monotonic or refuse")
     return name
 
@@ -161,6 +165,7 @@ class Settings:
     create: bool | None = _setting(
         None, values.read_bool, "Whether a node may create its namespace. Unset: if the server has no other."
     )
+    token_file: str | None = _setting(None, _path, "A file that holds the token, read for each connection.")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -174,6 +179,8 @@ class Settings:
                 shown = "not text" if setting.name == "token" else shown
                 raise ConfigError(f"{setting.name} is {shown}: expected {error}") from None
         self._check_against_layout()
+        if self.token and self.token_file:
+            raise ConfigError("token and token_file are both set: keep one")
         if self.fallback_tag and not self.segments_url:
             raise ConfigError(f"fallback_tag is {show(self.fallback_tag)}, which needs segments_url too")
         is_private = [urls.scheme_of(url or "") == "memory" for url in (self.segments_url, self.url)]

@@ -25,12 +25,8 @@ NO_URL_RISK = (
     "no url is set, so this is about a file on this host, and not about any store that nodes share: "
     "hosts that each have such a file repeat one another's IDs"
 )
-CLIENT_SETTINGS = ("prefetch", "tls_ca")
-NODE_SETTINGS = tuple(
-    setting.name
-    for setting in dataclasses.fields(Settings)
-    if setting.name not in (*CLIENT_SETTINGS, "token")
-)
+CLIENT_SETTINGS = ("prefetch", "tls_ca", "token", "token_file")
+NODE_SETTINGS = tuple(each.name for each in dataclasses.fields(Settings) if each.name not in CLIENT_SETTINGS)
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _Result = TypeVar("_Result")

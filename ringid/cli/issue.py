@@ -18,7 +18,7 @@ from ringid.settings import Settings
 @click.option("--gene", metavar="KEY", help="Give the IDs this key's low bits.")
 @click.option("--tag", help="Take from this counter, through a tcp:// server.")
 @click.option("--uuid7", "as_uuid", is_flag=True, help="Print UUIDv7s, which need no store.")
-@settings_options(*NODE_SETTINGS, "tls_ca")
+@settings_options(*NODE_SETTINGS, "tls_ca", "token_file")
 def next_command(count: int, gene: str | None, tag: str | None, as_uuid: bool, **given: Any) -> None:
     """Print IDs, one a line, from a store or from tcp:// servers."""
     if as_uuid:

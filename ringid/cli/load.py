@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
-from ringid._util import values
+from ringid._util import files, values
 from ringid.cli.common import (
     NODE_SETTINGS,
     Reader,
-    allow_many_files,
     json_option,
     print_json,
     run,
@@ -19,6 +18,8 @@ from ringid.cli.common import (
     settings_options,
 )
 from ringid.errors import ConfigError, RingIdError, missing_extra
+
+SPARE_FILES = 200  # a pipe and a spill file for each process, and Python's own
 
 _COUNT = Reader(values.read_int, 1)
 
@@ -32,13 +33,13 @@ _COUNT = Reader(values.read_int, 1)
 @click.option("-r", "--rate", type=_COUNT, help="Requests a second, in all.  [default: flat out]")
 @click.option("--tag", help="Take from this segment counter.")
 @json_option
-@settings_options(*(name for name in NODE_SETTINGS if name != "url"), "tls_ca")
+@settings_options(*(name for name in NODE_SETTINGS if name != "url"), "tls_ca", "token_file")
 def load(url: str | None, duration: float, as_json: bool, **given: Any) -> None:
     """Take IDs under load, and check every one.
 
     Fails on a duplicate, on IDs out of order, and when no ID came. A token is read from RINGID_TOKEN.
     """
-    if not all(map(find_spec, ("hdrh", "httptools", "numpy"))):
+    if not all(map(find_spec, ("httptools", "numpy"))):
         raise missing_extra("ringid load", "load")
     from ringid.admin.load.plan import Plan
     from ringid.admin.load.processes import run_load
@@ -47,7 +48,12 @@ def load(url: str | None, duration: float, as_json: bool, **given: Any) -> None:
         raise ConfigError("url is not set: pass --url tcp://HOST:PORT, or set RINGID_URL")
     shape = {name: given.pop(name) for name in ("connections", "processes", "batch", "rate", "tag")}
     plan = Plan.for_url(url, given, duration_s=duration, **shape)
-    allow_many_files()
+    wanted = SPARE_FILES + len(plan.connections_of(0)) * bool(plan.wire)
+    if (allowed := files.allow_open_files(wanted)) < wanted:
+        raise ConfigError(
+            f"a process needs {wanted:,} open files and may have {allowed:,}: "
+            "use fewer --connections or more --processes, or raise `ulimit -n`"
+        )
     report = run_load(plan, run, _progress(duration))
     if as_json:
         print_json(report.as_json())

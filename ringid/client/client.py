@@ -10,7 +10,7 @@ from ringid._util import arrays
 from ringid._util.clocks import ReadClock, real_monotonic
 from ringid._util.runs import flatten
 from ringid._util.values import check_count, read_id
-from ringid.client.messages import check_options, id_in, options, runs_in
+from ringid.client.messages import check_options, options
 from ringid.client.prefetch import Prefetcher
 from ringid.core.ring import Ring
 from ringid.errors import InvalidRequest, RingIdError, Unavailable
@@ -30,7 +30,7 @@ _Key = tuple[int | None, str | None] | None  # gene and tag, or None for neither
 class Client:
     """`async with Client("tcp://a:7070,b:7070") as client`. It connects on the first call.
 
-    Of `Settings` it uses `timeout`, `token`, `tls_ca` and `prefetch`.
+    Of `Settings` it uses `timeout`, `token`, `token_file`, `tls_ca` and `prefetch`.
     """
 
     def __init__(
@@ -158,7 +158,8 @@ class Client:
         return prefetcher.take_now(count) if prefetcher else []
 
     async def _fetch_one(self, gene: int | None, tag: str | None) -> int:
-        return id_in(await self._servers.call("next_id", options(gene, tag), tag is not None))
+        id: int = await self._servers.call("next_id", options(gene, tag), tag is not None)
+        return id
 
     async def _fetch(self, count: int, gene: int | None, tag: str | None) -> list[range]:
         if count == 1:
@@ -170,8 +171,7 @@ class Client:
             if tag is None and part > LARGE_BATCH:
                 runs += await self._pacer.fetch(part, gene)
             else:
-                reply = await self._servers.call("next_runs", [part, *options(gene, tag)], tag is not None)
-                runs += runs_in(reply, part)
+                runs += await self._servers.call("next_runs", [part, *options(gene, tag)], tag is not None)
         return runs
 
     async def decode(self, id: int | str) -> dict[str, Any]:
@@ -214,4 +214,5 @@ class Client:
 def next_id_blocking(client: Client, gene: int | None, tag: str | None, run: "Run") -> int:
     """One ID without prefetch, for a thread other than that of the client's loop."""
     params = [] if gene is None and tag is None else options(check_options(gene, tag), tag)
-    return id_in(client._servers.call_blocking("next_id", params, tag is not None, run))
+    id: int = client._servers.call_blocking("next_id", params, tag is not None, run)
+    return id

@@ -10,19 +10,17 @@ So a socket is kept only if it has reached the same node as the loop's connectio
 
 import socket
 import ssl
-import traceback
 import weakref
 from typing import Any, NamedTuple
 
 from ringid._util.clocks import real_monotonic
-from ringid.client.link import GARBAGE, new_packer, new_unpacker
+from ringid.client.addresses import token_of
+from ringid.client.exchange import PACKET_BYTES, Exchange, Reply, is_ours
 from ringid.client.messages import identity_in
-from ringid.protocol import REQUEST, error_from_wire
+from ringid.settings import Settings
 
 MAX_SOCKETS = 8  # further callers share the loop's connection
 REOPEN_AFTER_S = 1  # once a new socket has come to nothing
-READ_BYTES = 4096
-_OUR_PACKAGES = {"ringid", "socket", "ssl", "encodings", "msgpack", "gevent"}
 
 
 class Target(NamedTuple):
@@ -36,17 +34,11 @@ class OtherNode(Exception):
     """A new socket has reached another node than the one expected."""
 
 
-def is_ours(error: BaseException) -> bool:
-    """False for what a signal handler raised, such as an alarm's `TimeoutError`, which is the caller's."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return str(frame.f_globals.get("__name__")).partition(".")[0] in _OUR_PACKAGES
-
-
 class _Line:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.socket: socket.socket | None = None
-        self.pack, self.unpacker = new_packer(), new_unpacker()
+        self.exchange = Exchange()
 
     def close(self) -> None:
         if opened := self.socket:
@@ -56,8 +48,8 @@ class _Line:
 
 
 class DirectLines:
-    def __init__(self, tls: ssl.SSLContext | None, token: str | None, tick_s: float) -> None:
-        self._tls, self._token, self._tick_s = tls, token, tick_s
+    def __init__(self, tls: ssl.SSLContext | None, settings: Settings, tick_s: float) -> None:
+        self._tls, self._settings, self._tick_s = tls, settings, tick_s
         self._idle: list[_Line] = []
         self._lines: weakref.WeakSet[_Line] = weakref.WeakSet()  # weak, so an interrupt uses up no place
         self._reopen_at = 0.0
@@ -74,14 +66,14 @@ class DirectLines:
         try:
             if line.socket is None or line.target != target:
                 self._connect(line, target, due)
-            error, result = self._exchange(line, method, params, due)
+            _, error, result = self._exchange(line, method, params, due)
         except BaseException:
             self._lines.discard(line)
             line.close()
             raise
         self._idle.append(line)
         if error is not None:
-            raise error_from_wire(error)
+            raise error
         return result
 
     def _connect(self, line: _Line, target: Target, due: float) -> None:
@@ -93,31 +85,26 @@ class DirectLines:
             line.socket.settimeout(max(self._tick_s, due - real_monotonic()))
             line.socket = self._tls.wrap_socket(line.socket, server_hostname=target.name)
         line.socket.settimeout(self._tick_s)
-        if self._token and (error := self._exchange(line, "auth", [self._token], due)[0]) is not None:
-            raise error_from_wire(error)
-        if identity_in(self._exchange(line, "status", [], due)[1]) != target.identity:
+        if (token := token_of(self._settings)) and (error := self._exchange(line, "auth", [token], due)[1]):
+            raise error
+        if identity_in(self._exchange(line, "status", [], due)[2]) != target.identity:
             raise OtherNode
         self._reopen_at = 0.0
 
-    def _exchange(self, line: Any, method: str, params: list[Any], due: float) -> tuple[Any, Any]:
-        line.socket.sendall(line.pack((REQUEST, 0, method, params)))
+    def _exchange(self, line: Any, method: str, params: list[Any], due: float) -> Reply:
+        line.socket.sendall(line.exchange.request(method, params)[1])
         while not self._is_closed:
             try:
-                data = line.socket.recv(READ_BYTES)
+                data = line.socket.recv(PACKET_BYTES)
             except TimeoutError as error:
                 if not is_ours(error):
                     raise
             else:
                 if not data:
                     break
-                try:
-                    line.unpacker.feed(data)
-                    for _, _, failure, result in line.unpacker:
-                        return failure, result
-                except GARBAGE as error:
-                    if not is_ours(error):
-                        raise
-                    break
+                replies: list[Reply] = line.exchange.feed(data)
+                if replies:
+                    return replies[0]
             if real_monotonic() >= due:
                 raise TimeoutError("timed out")
         raise ConnectionError("the connection was closed")

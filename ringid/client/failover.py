@@ -15,8 +15,10 @@ from typing import Any
 from ringid._util import urls
 from ringid._util.clocks import real_monotonic
 from ringid._util.deadline_clock import DeadlineClock
-from ringid.client.addresses import servers_in, trusting
-from ringid.client.direct import DirectLines, OtherNode, Target, is_ours
+from ringid._util.retry import Backoff
+from ringid.client.addresses import servers_in, token_of, trusting
+from ringid.client.direct import DirectLines, OtherNode, Target
+from ringid.client.exchange import BadReply, is_ours
 from ringid.client.link import Link
 from ringid.client.messages import identity_in
 from ringid.errors import ConfigError, RingIdError, Unavailable
@@ -48,7 +50,7 @@ class Failover:
         self._latest: Failures = {}  # of the last call to meet any, until a server answers
         self._target: Target | None = None  # where the latest link leads, once a blocking call has asked
         self._identifying: asyncio.Task[None] | None = None
-        self._direct = DirectLines(self._tls, settings.token, self.clock.tick_s)
+        self._direct = DirectLines(self._tls, settings, self.clock.tick_s)
         self.is_closed = False
 
     async def call(
@@ -64,7 +66,7 @@ class Failover:
         now = clock.now()
         deadline = now + self._settings.timeout - spent_s
         failures = failures or {}
-        index, attempts, pause_s = self._current, 0, FIRST_PAUSE_S
+        index, attempts, backoff = self._current, 0, None
         while not self.is_closed:
             due = min(deadline, now + self.share_s)
             try:
@@ -78,12 +80,12 @@ class Failover:
                 self._latest = {}
                 return result
             attempts += 1
-            wait_s = 0 if attempts % servers else pause_s
+            backoff = backoff or Backoff(FIRST_PAUSE_S, MAX_PAUSE_S)
+            wait_s = 0 if attempts % servers else backoff.pause_s()
             if clock.now() + wait_s + 0.001 >= deadline:
                 raise self._error(failures, index)
             if wait_s:
                 await clock.sleep(wait_s)
-                pause_s = min(2 * pause_s, MAX_PAUSE_S)
             # A counter's call goes round by itself, since its errors do not move the other calls.
             index, now = (index + 1) % servers if is_counter else self._current, clock.now()
         raise Unavailable("the client is closed")
@@ -99,6 +101,9 @@ class Failover:
                 pass
             except OtherNode:
                 self._target = None  # ask again, since a node can change its worker ID
+            except BadReply:
+                self._leave(target.position)
+                raise
             except (Unavailable, OSError) as error:
                 if not is_ours(error):
                     raise
@@ -184,8 +189,8 @@ class Failover:
             _, link = await loop.create_connection(new_link, *self._addresses[index], ssl=self._tls)
             self._opened.add(link)
             try:
-                if self._settings.token:
-                    await link.call("auth", [self._settings.token], math.inf)
+                if token := token_of(self._settings):
+                    await link.call("auth", [token], math.inf)
             except BaseException:
                 link.abort()
                 raise

@@ -3,43 +3,29 @@
 import asyncio
 import math
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
-import msgpack
-
 from ringid._util.deadline_clock import DeadlineClock
-from ringid.protocol import REQUEST, error_from_wire
-
-MAX_REPLY_BYTES = 32 * 1024 * 1024
-MAX_REPLY_ITEMS = 1_000_001
-GARBAGE = (ValueError, TypeError, msgpack.UnpackException)  # what reading another protocol raises
-
-
-def new_packer() -> Any:
-    return msgpack.Packer(unicode_errors="surrogatepass").pack
-
-
-def new_unpacker() -> Any:
-    return msgpack.Unpacker(
-        read_size=4096, max_buffer_size=MAX_REPLY_BYTES, max_array_len=MAX_REPLY_ITEMS, max_map_len=256
-    )
+from ringid.client.exchange import BadReply, Exchange, OtherProtocol
 
 
 class Link(asyncio.Protocol):
-    """Once a reply is overdue, it calls `on_silence`, takes no more calls, and closes after the last.
+    """Once a reply is overdue, it calls `on_fault`, takes no more calls, and closes after the last.
+
+    A wrong reply does the same, and fails every call at once.
 
     A cancelled call stays on the books, or callers with short deadlines of their own would hide a dead peer.
     """
 
-    def __init__(self, on_silence: Callable[[], None], clock: DeadlineClock) -> None:
+    def __init__(self, on_fault: Callable[[], None], clock: DeadlineClock) -> None:
         self.is_usable = True
-        self._on_silence, self._clock = on_silence, clock
+        self._on_fault, self._clock = on_fault, clock
         self._replies: dict[int, tuple[asyncio.Future[Any], float]] = {}  # each with the time it is due
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
-        self._msgid = 0
-        self._pack, self._unpacker = new_packer(), new_unpacker()
-        self._failure = "the connection was closed"
+        self._exchange = Exchange()
+        self._failure: Exception = ConnectionError("the connection was closed")
 
     def connection_made(self, transport: Any) -> None:
         self._transport: asyncio.Transport = transport
@@ -49,9 +35,9 @@ class Link(asyncio.Protocol):
     def call(self, method: str, params: list[Any], due: float) -> asyncio.Future[Any]:
         """The result, or `TimeoutError` once the clock shows `due`."""
         if self._transport.is_closing():
-            raise ConnectionError(self._failure)
-        msgid = self._msgid = (self._msgid + 1) % 2**32
-        self._transport.write(self._pack((REQUEST, msgid, method, params)))
+            raise copy(self._failure)
+        msgid, request = self._exchange.request(method, params)
+        self._transport.write(request)
         reply = self._loop.create_future()
         self._replies[msgid] = reply, due
         if due < self._timer_due:
@@ -60,16 +46,15 @@ class Link(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         try:
-            self._unpacker.feed(data)
-            for _, msgid, error, result in self._unpacker:
-                failure = None if error is None else error_from_wire(error)
+            for msgid, failure, result in self._exchange.feed(data):
                 if (call := self._replies.pop(msgid, None)) and not (reply := call[0]).done():
                     if failure is None:
                         reply.set_result(result)
                     else:
                         reply.set_exception(failure)
-        except GARBAGE:
-            self._failure = "the reply is not MessagePack-RPC: check the port"
+        except (BadReply, OtherProtocol) as error:
+            self._failure = copy(error)  # without the traceback, which holds the reply
+            self._on_fault()
             self.abort()
         self._close_if_spent()
 
@@ -87,7 +72,7 @@ class Link(asyncio.Protocol):
         overdue = [msgid for msgid, (_, due) in self._replies.items() if due <= now]
         if overdue and self.is_usable:
             self.is_usable = False
-            self._on_silence()
+            self._on_fault()
         for msgid in overdue:
             if not (reply := self._replies.pop(msgid)[0]).done():
                 reply.set_exception(TimeoutError())
@@ -103,7 +88,7 @@ class Link(asyncio.Protocol):
         self._set_timer(math.inf)
         for reply, _ in self._replies.values():
             if not reply.done():
-                reply.set_exception(ConnectionError(self._failure))
+                reply.set_exception(copy(self._failure))
         self._replies.clear()
 
     def abort(self) -> None:

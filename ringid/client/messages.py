@@ -1,9 +1,9 @@
-"""The parameters of a request for IDs, and the checks that a reply passes before any ID is used."""
+"""The parameters of a request for IDs, and what a client reads from a server's status."""
 
 from typing import Any
 
-from ringid._util.values import MAX_ID, check_key, show
-from ringid.errors import InvalidRequest, RingIdError
+from ringid._util.values import check_key, show
+from ringid.errors import InvalidRequest
 
 MAX_TAG_CHARS = 128
 
@@ -28,21 +28,3 @@ def node_field(status: Any, name: str) -> str | None:
 def identity_in(status: Any) -> str:
     """What tells a server's node from every other. Empty if it has none."""
     return " ".join(filter(None, (node_field(status, name) for name in ("holder", "datacenter", "worker"))))
-
-
-def id_in(reply: Any) -> int:
-    if type(reply) is not int or not 0 <= reply <= MAX_ID:
-        raise RingIdError(f"asked for an ID, and the server sent {show(reply)}")
-    return reply
-
-
-def runs_in(reply: Any, count: int) -> list[range]:
-    try:
-        runs = [range(first, first + length * step, step) for first, length, step in reply]
-        if sum(map(len, runs)) == count and all(
-            run and run.start >= 0 and 0 < run.step <= MAX_ID and run[-1] <= MAX_ID for run in runs
-        ):
-            return runs
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise RingIdError(f"asked for {count} IDs, and the server sent {show(reply)}")

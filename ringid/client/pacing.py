@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from ringid.client.failover import Failover
-from ringid.client.messages import node_field, options, runs_in
+from ringid.client.messages import node_field, options
 from ringid.errors import Unavailable
 from ringid.layout import Layout
 
@@ -50,9 +50,9 @@ class Pacer:
                 part.add_done_callback(self._forget)
                 if size == batch.missing:
                     break  # the next batch need not wait for this reply
-                batch.add(runs_in(await _reply_to(part), size))
+                batch.add(await _reply_to(part))
                 batch.check_pace(self._per_s, self._clock.now())
-        batch.add(runs_in(await _reply_to(part), size))
+        batch.add(await _reply_to(part))
 
     async def _ask_rate(self) -> float:
         if not (text := node_field(await self._servers.call("status", []), "layout")):

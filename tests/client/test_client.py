@@ -112,8 +112,8 @@ async def test_each_call_on_a_link_times_out_when_it_is_due():
             with pytest.raises(TimeoutError):
                 await call
         assert (link.is_usable, silences) == (False, [1])
-        server.reply(await server.requests.get(), "late")
-        assert await patient == "late"
+        server.reply(await server.requests.get(), {"late": 1})
+        assert await patient == {"late": 1}
 
 
 @pytest.mark.parametrize("result", [None, True, 1.0, "1", [1], -1, 2**63])

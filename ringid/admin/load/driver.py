@@ -9,17 +9,17 @@ import numpy as np
 
 from ringid.admin.load.plan import Plan
 from ringid.admin.load.spill import Spill
-from ringid.admin.load.wires import BadReply, Reply
+from ringid.admin.load.wires import Reply
+from ringid.client.exchange import BadReply, OtherProtocol
 from ringid.errors import ConfigError, InvalidRequest, Unauthorized, UnknownTag
 
 SECOND_NS = 10**9
 SPIN_NS = 2_000_000  # timers move in 1 ms steps, which would count as latency, so the last stretch is polled
 DRAIN_POLL_S = 0.005
 
-# HdrHistogram keeps 11 significant bits. Counting by those, and filling it after the run, saves each
-# request the library's pure-Python call.
+# Latencies are counted by their first 11 bits, which keeps three digits.
 _SIGNIFICANT = [-1 << max(0, length - 11) for length in range(65)]
-_LASTING_ERRORS = (ConfigError, InvalidRequest, Unauthorized, UnknownTag, BadReply)
+_LASTING_ERRORS = (ConfigError, InvalidRequest, Unauthorized, UnknownTag, OtherProtocol)
 
 
 @dataclass(slots=True)
@@ -116,11 +116,11 @@ class Driver:
         self.tally.first_disorder = self.tally.first_disorder or (earlier, later)
 
     def note_error(self, error: Exception, where: str = "") -> None:
-        """An error that no retry mends ends the run, unless IDs have come already."""
+        """A wrong reply ends the run. So does an error that no retry mends, unless IDs have come."""
         name = "ConnectionError" if isinstance(error, ConnectionError) else type(error).__name__
         self.tally.errors[name] += 1
         self.tally.messages.setdefault(name, f"{where}{error}")
-        if isinstance(error, _LASTING_ERRORS) and not self.tally.ids:
+        if isinstance(error, BadReply) or (isinstance(error, _LASTING_ERRORS) and not self.tally.ids):
             self.stop(type(error)(f"{where}{error}"))
 
     def stop(self, error: Exception) -> None:

@@ -9,7 +9,7 @@ from ringid._util import urls
 from ringid._util.urls import Address
 from ringid._util.values import show, unquote
 from ringid.admin.load.wires import HttpWire, RpcWire, Wire
-from ringid.client.addresses import servers_in, trusting
+from ringid.client.addresses import servers_in, token_of, trusting
 from ringid.errors import ConfigError
 from ringid.protocol import DEFAULT_PORT
 from ringid.settings import Settings
@@ -25,6 +25,12 @@ _SERVERS: dict[str, tuple[type[Wire], int, bool]] = {  # wire, default port, TLS
     "http": (HttpWire, 80, False),
     "https": (HttpWire, 443, True),
 }
+
+
+def token_to_send(settings: Settings) -> str | None:
+    if not re.fullmatch(r"[!-~]*", (token := token_of(settings)) or ""):
+        raise ConfigError("the token is malformed: expected ASCII characters without spaces")
+    return token
 
 
 @dataclass(frozen=True)
@@ -75,8 +81,7 @@ class Plan:
         # `Settings` knows no HTTP URL, and would find this one again in RINGID_URL.
         given = given | {"url": f"tcp://{urls.format_address(addresses[0])}"}
         plan = cls(wire=wire, addresses=addresses, uses_tls=uses_tls, given=given, **shape)
-        if not re.fullmatch(r"[!-~]*", plan.settings().token or ""):
-            raise ConfigError("the token is malformed: expected ASCII characters without spaces")
+        token_to_send(plan.settings())
         plan.tls()
         return plan
 

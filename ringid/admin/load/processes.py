@@ -23,7 +23,7 @@ from ringid.admin.load.plan import Plan
 from ringid.admin.load.remote import open_connections
 from ringid.admin.load.report import Report, summarize
 from ringid.admin.load.spill import Spill
-from ringid.admin.load.wires import BadReply
+from ringid.client.exchange import OtherProtocol
 from ringid.errors import RingIdError
 
 PROGRESS_S = 1.0
@@ -41,7 +41,7 @@ def run_load(plan: Plan, run: Run, progress: Progress = lambda *_: None) -> Repo
             with _drivers(plan, paths, run) as pipes:
                 tallies = _follow(pipes, progress)
             return summarize(plan, tallies, find_duplicates(paths))
-    except BadReply as error:
+    except OtherProtocol as error:
         raise RingIdError(str(error)) from None
     except OSError as error:
         raise RingIdError(f"the run failed: {error}; its IDs were going to {tempfile.gettempdir()}") from None

@@ -10,8 +10,9 @@ from typing import Any
 from ringid._util import urls
 from ringid._util.urls import Address
 from ringid.admin.load.driver import SECOND_NS, Caller, Driver
-from ringid.admin.load.plan import Plan
-from ringid.admin.load.wires import BadReply, Wire
+from ringid.admin.load.plan import Plan, token_to_send
+from ringid.admin.load.wires import Wire
+from ringid.client.exchange import BadReply, OtherProtocol
 from ringid.errors import ConfigError, RingIdError, Unavailable
 
 MAX_OPENING = 128  # at once, which the smallest usual listen queue holds
@@ -52,7 +53,7 @@ class _Pool:
     def new_wire(self, address: Address) -> Wire:
         if self._plan.wire is None:
             raise ValueError("the plan is for a run in process")
-        return self._plan.wire(address, self._plan.batch, self._plan.tag, self.settings.token)
+        return self._plan.wire(address, self._plan.batch, self._plan.tag, token_to_send(self.settings))
 
     async def sweep(self, connections: list["_Connection"]) -> None:
         """One timer for all, since one for each request would cost as much as the request."""
@@ -78,9 +79,9 @@ class _Connection(Caller, asyncio.Protocol):
     async def open(self, delay_s: float = 0) -> None:
         pool, loop = self._pool, asyncio.get_running_loop()
         await asyncio.sleep(delay_s)
-        self._wire, self._failure = pool.new_wire(self._address), None
-        self.last_id = -1  # order is not promised across a server's restart
+        self._failure, self.last_id = None, -1  # order is not promised across a server's restart
         try:
+            self._wire = pool.new_wire(self._address)
             async with pool.opening, asyncio.timeout(pool.settings.timeout):
                 await loop.create_connection(lambda: self, *self._address, ssl=pool.tls)
                 if self._wire.greeting and self._transport:
@@ -91,7 +92,7 @@ class _Connection(Caller, asyncio.Protocol):
                 raise self._failure or ConnectionError("the server closed the connection")
         except ssl.SSLCertVerificationError as error:
             self._retry(ConfigError(f"{error.verify_message}: check tls_ca"))
-        except (OSError, RingIdError, BadReply) as error:
+        except (OSError, RingIdError) as error:
             self._retry(error if str(error) else type(error)("the connection was not made"))
         else:
             self._is_open = True
@@ -113,13 +114,13 @@ class _Connection(Caller, asyncio.Protocol):
     def send(self, due_ns: int, now_ns: int) -> None:
         self.due_ns, self.sent_ns = due_ns, now_ns
         if self._transport and not self._transport.is_closing():  # else `connection_lost` ends the request
-            self._transport.write(self._wire.request)
+            self._transport.write(self._wire.request())
 
     def data_received(self, data: bytes) -> None:
         now_ns, driver = perf_counter_ns(), self._driver
         try:
             reply = self._wire.feed(data)
-        except BadReply as error:
+        except (BadReply, OtherProtocol) as error:
             return self.abort(error)
         except RingIdError as error:
             if not self.due_ns:

@@ -1,19 +1,18 @@
 """The drivers' tallies as one report, and its verdict."""
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import asdict, dataclass
+from itertools import accumulate
 from typing import Any
 
-from hdrh.histogram import HdrHistogram
-
 from ringid._util.values import printable
-from ringid.admin.load.driver import SECOND_NS, Tally
+from ringid.admin.load.driver import Tally
 from ringid.admin.load.duplicates import Duplicates
 from ringid.admin.load.plan import Plan
 from ringid.errors import RingIdError
 
 PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "p99.9": 99.9, "max": 100}
-MAX_LATENCY_NS = 7 * 86_400 * SECOND_NS
 
 
 @dataclass(frozen=True)
@@ -69,11 +68,9 @@ def summarize(plan: Plan, tallies: list[Tally], duplicates: Duplicates) -> Repor
     ids, requests = sum(tally.ids for tally in tallies), sum(tally.requests for tally in tallies)
     if duplicates.checked != ids:
         raise RingIdError(f"{ids:,} IDs came, but the spill files hold {duplicates.checked:,}")
-    histogram = HdrHistogram(1, MAX_LATENCY_NS, 3)
-    for tally in tallies:
-        for took_ns, count in tally.latencies_ns.items():
-            histogram.record_value(min(took_ns, MAX_LATENCY_NS), count)
-    latency_us = {name: histogram.get_value_at_percentile(at) / 1000 for name, at in PERCENTILES.items()}
+    counts = sum((Counter(tally.latencies_ns) for tally in tallies), Counter[int]())
+    took_ns = sorted(counts)
+    within = list(accumulate(counts[each] for each in took_ns))
     seconds = max(tally.seconds for tally in tallies)
     disorder = next((tally.first_disorder for tally in tallies if tally.first_disorder), ())
     return Report(
@@ -86,7 +83,11 @@ def summarize(plan: Plan, tallies: list[Tally], duplicates: Duplicates) -> Repor
         connections=plan.connections,
         connections_served=sum(tally.served for tally in tallies),
         driver_cpu=max(tally.cpu_seconds / tally.seconds for tally in tallies),
-        latency_us=latency_us if requests else {},
+        latency_us={
+            name: took_ns[bisect_left(within, within[-1] * at / 100)] / 1000
+            for name, at in PERCENTILES.items()
+            if within
+        },
         errors=dict(sum((tally.errors for tally in tallies), Counter[str]()).most_common()),
         error_messages={name: text for tally in tallies for name, text in tally.messages.items()},
         duplicates=duplicates.count,

@@ -21,12 +21,12 @@ def scripted_server(script):
         def handle(self):
             answers = None
             with suppress(ConnectionError):
-                while self.request.recv(4096):
+                while request := self.request.recv(4096):
                     answers = answers or script()
                     if (answer := next(answers)) is HANG_UP:
                         return
                     if answer is not SILENCE:
-                        self.request.sendall(_pack(answer))
+                        self.request.sendall(_pack(msgpack.unpackb(request)[1], answer))
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -36,10 +36,10 @@ def scripted_server(script):
             server.shutdown()
 
 
-def _pack(answer):
+def _pack(msgid, answer):
     if isinstance(answer, Exception):
-        return msgpack.packb([1, 1, [answer.code, str(answer)], None])
-    return answer if isinstance(answer, bytes) else msgpack.packb([1, 1, None, answer])
+        return msgpack.packb([1, msgid, [answer.code, str(answer)], None])
+    return answer if isinstance(answer, bytes) else msgpack.packb([1, msgid, None, answer])
 
 
 def load(url, given=None, **shape):

@@ -87,7 +87,7 @@ def test_a_refusal_that_will_last_ends_the_run_at_once(guarded, scheme, wrong, w
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "hdrh", None)
+    monkeypatch.setitem(sys.modules, "httptools", None)
     assert "ringid[load]" in str(CliRunner().invoke(command, ["--url", "memory://"]).exception)
 
 

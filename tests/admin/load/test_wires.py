@@ -1,7 +1,8 @@
 import msgpack
 import pytest
 
-from ringid.admin.load.wires import BadReply, HttpWire, RpcWire
+from ringid.admin.load.wires import HttpWire, RpcWire
+from ringid.client.exchange import BadReply, OtherProtocol
 from ringid.errors import ClockError
 
 ADDRESS = ("127.0.0.1", 1)
@@ -26,7 +27,8 @@ def http(body, status=200):
 )
 def test_replies_that_come_a_byte_at_a_time(kind, batch, data, ids):
     wire = kind(ADDRESS, batch, None, None)
-    assert [wire.feed(bytes([byte])) for byte in data * 2] == [*[None] * (len(data) - 1), ids] * 2
+    wire.request()
+    assert [wire.feed(bytes([byte])) for byte in data] == [*[None] * (len(data) - 1), ids]
 
 
 @pytest.mark.parametrize(
@@ -39,8 +41,9 @@ def test_replies_that_come_a_byte_at_a_time(kind, batch, data, ids):
     ],
 )
 def test_anything_but_the_ids_asked_for_is_refused(kind, batch, data):
-    with pytest.raises(BadReply):
-        kind(ADDRESS, batch, None, None).feed(data)
+    (wire := kind(ADDRESS, batch, None, None)).request()
+    with pytest.raises((BadReply, OtherProtocol)):
+        wire.feed(data)
 
 
 @pytest.mark.parametrize(
@@ -51,10 +54,11 @@ def test_anything_but_the_ids_asked_for_is_refused(kind, batch, data):
     ],
 )
 def test_errors_keep_their_class(kind, data):
+    (wire := kind(ADDRESS, 1, None, None)).request()
     with pytest.raises(ClockError, match="late"):
-        kind(ADDRESS, 1, None, None).feed(data)
+        wire.feed(data)
 
 
 def test_a_tag_stays_text_in_the_request_line():
-    request = HttpWire(ADDRESS, 5, "a&b 订\r\n", None).request
+    request = HttpWire(ADDRESS, 5, "a&b 订\r\n", None).request()
     assert request.startswith(b"GET /v1/ids?count=5&tag=a%26b+%E8%AE%A2%0D%0A HTTP/1.1\r\n")
