@@ -22,6 +22,8 @@ from ringid.stores.timed import TimedStore
 
 OnWait = Callable[[float, float], None]  # seconds waited, and seconds to wait in all
 
+TOO_SMALL = "it is too small to hold a time and a worker, so it was cut short or is another kind of ID"
+
 
 @asynccontextmanager
 async def open_timed_store(settings: Settings) -> AsyncIterator[TimedStore]:
@@ -127,7 +129,8 @@ async def find_issuer(timed: TimedStore, settings: Settings, id: int | str) -> d
     found = {"namespace": settings.namespace, **parts}
     found |= dict.fromkeys(("holder", "host", "pid", "held_from_ms", "held_until_ms", "history_from_ms"))
     if parts["fallback"]:
-        return found | {"answer": "no lease covers it: it lies in the range of the fallback counter"}
+        why = "it lies in the range of the fallback counter" if header and header.fallback_tag else TOO_SMALL
+        return found | {"answer": f"no lease covers it: {why}"}
     worker_key, id_ms = (parts["datacenter"] or 0, parts["worker"] or 0), parts["unix_ms"]
     view = timed.view(*await timed.read([HEADER_FIELD, field_of(worker_key)]))
     try:

@@ -28,7 +28,7 @@ from ringid.errors import InvalidId, Unavailable
 
 WATCH_S = 1
 MAX_IDLE_ROWS = 10
-PAST_CELLS, FUTURE_CELLS = 6, 14
+CELLS = 20
 _COLOURS = {"held": "green", "expired": "red", "released": "dim"}
 
 
@@ -97,22 +97,19 @@ def render(report: dict[str, Any], show_all: bool) -> RenderableType:
     table = Table(box=None, pad_edge=False)
     table.add_column("worker", justify="right", no_wrap=True)
     table.add_column("state", no_wrap=True)
-    table.add_column(f"{'now':>{PAST_CELLS + 2}}{f'+{lease_ms / 1000:g}s':>{FUTURE_CELLS - 1}}", no_wrap=True)
-    table.add_column("checkpoint", justify="right", no_wrap=True)
+    table.add_column(f"now{f'+{lease_ms / 1000:g}s':>{CELLS - 2}}", no_wrap=True)
+    table.add_column("ends", justify="right", no_wrap=True)
     table.add_column("last ID", justify="right", no_wrap=True)
     table.add_column("holder", overflow="fold")
     for row in shown:
-        colour = _COLOURS[row["state"]]
+        colour, start_ms = _COLOURS[row["state"]], max(row["start_ms"], report["fence_ms"])
+        # A release moves the checkpoint back to the last ID, and nothing notes when that happened.
+        end_ms = 0 if row["state"] == "released" else row["checkpoint_ms"]
         table.add_row(
             str(row["worker"]) if row["datacenter"] is None else f"{row['datacenter']}/{row['worker']}",
             Text(row["state"], colour),
-            Text(
-                bar(
-                    max(row["start_ms"], report["fence_ms"]) - now_ms, row["checkpoint_ms"] - now_ms, lease_ms
-                ),
-                colour,
-            ),
-            _relative(row["checkpoint_ms"], now_ms),
+            Text(bar(start_ms - now_ms, end_ms - now_ms, lease_ms), colour),
+            _relative(end_ms, now_ms),
             _relative(row["last_issued_ms"], now_ms),
             Text(printable(row["holder"])),
         )
@@ -132,13 +129,12 @@ def render(report: dict[str, Any], show_all: bool) -> RenderableType:
 
 
 def bar(start_ms: int, end_ms: int, lease_ms: int) -> str:
-    """A window, in milliseconds from now, on a scale that ends one lease ahead."""
-    cell_ms = lease_ms / FUTURE_CELLS
-    cells = [
+    """What is left of a window, in milliseconds from now. Its past may be older than its holder."""
+    cell_ms = lease_ms / CELLS
+    return "│" + "".join(
         "█" if max(start_ms, cell * cell_ms) < min(end_ms, (cell + 1) * cell_ms) else "·"
-        for cell in range(-PAST_CELLS, FUTURE_CELLS)
-    ]
-    return "".join([*cells[:PAST_CELLS], "│", *cells[PAST_CELLS:]])
+        for cell in range(CELLS)
+    )
 
 
 def _fence(report: dict[str, Any]) -> str:

@@ -53,9 +53,17 @@ def test_two_nodes_serve_and_inspect_shows_their_leases(tmp_path, redis_url):
 
 
 def test_a_lease_is_drawn_against_now():
-    assert bar(-2000, 7000, 14_000) == "····██│███████·······"
-    assert bar(-90_000, -4000, 14_000) == "██····│··············"
-    assert bar(16_000, 14_000, 14_000) == "······│··············"
+    assert bar(-2000, 7000, 20_000) == "│███████·············"
+    assert bar(3000, 7000, 20_000) == "│···████·············"
+    assert bar(-90_000, -4000, 20_000) == bar(16_000, 14_000, 20_000) == "│····················"
+
+
+def test_inspect_claims_no_time_and_no_fallback_that_it_does_not_know_of(postgres):
+    for taken in ("0", "1"):
+        assert not ringid("next", "-n", taken, "--worker", taken, "--url", postgres.url).returncode
+    rows = [line.split() for line in ringid("inspect", "--url", postgres.url).stdout.splitlines()[-2:]]
+    assert [row[1:4] for row in rows] == [["released", "│" + "·" * 20, "-"]] * 2
+    assert "cut short" in ringid("inspect", "--id", "92440542898", "--url", postgres.url).stdout
 
 
 async def test_inspect_shows_a_holders_name_as_text_and_writes_nothing(redis_server, redis_url):
