@@ -69,6 +69,8 @@ class Opening:
         async with self.deadline(timeout, tag):
             if not (fetcher := await self.find(tag)).left:
                 await fetcher.wait_for(0)
+            elif fetcher.failure:
+                fetcher.take_held(0)  # which tries again, in case a person has mended the table
 
     def warm_soon(self, tag: str, timeout: float) -> None:
         """From any thread."""
