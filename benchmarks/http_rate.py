@@ -14,15 +14,15 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import uvloop
-from starlette.responses import Response
-from starlette.routing import Route
 
 from ringid.node import Node
 from ringid.server.http import HttpServer
+from ringid.server.http.replies import JSON, reply
 from ringid.server.service import Service
 from tests.harness.processes import Process, accepts, clean_env, free_port, program
 from tests.harness.servers import RedisServer, init
@@ -35,9 +35,9 @@ LEAST_BATCH_RATE = 1_000_000
 CASES = (("constant", "/constant", 1), ("id", "/v1/id", 1), ("ids", f"/v1/ids?count={BATCH}", BATCH))
 
 
-async def constant(request):
+async def constant(request, peer):
     """The headers and the size of a reply from /v1/id, through none of ringid's handling."""
-    return Response(b'{"id":"924405428984446992"}', 200, {"cache-control": "no-store"}, "application/json")
+    return reply(b'{"id":"924405428984446992"}', JSON)
 
 
 async def serve(url, port):
@@ -45,7 +45,7 @@ async def serve(url, port):
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
     async with Node(url) as node:
         server = HttpServer(Service(node.settings, node))
-        server.app.router.routes.insert(0, Route("/constant", constant))
+        server.app.routes["/constant"] = SimpleNamespace(answer=constant)
         await server.start(("127.0.0.1", port))
         await stopping.wait()
         await server.stop()

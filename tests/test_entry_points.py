@@ -178,7 +178,7 @@ def test_settings_are_read_once_and_passed_down(tmp_path, urls):
 def test_the_package_can_be_explored_without_any_extra(tmp_path):
     program = """
         import pydoc, sys
-        for name in "sqlalchemy greenlet aiosqlite numpy starlette uuid_utils cryptography".split():
+        for name in "sqlalchemy greenlet aiosqlite numpy httptools uuid_utils cryptography".split():
             sys.modules[name] = None
         from ringid import *
         import ringid

@@ -23,7 +23,7 @@ from ringid.server.access import Tokens
 from ringid.server.listener import Listener
 from ringid.server.resp import RespServer
 from ringid.server.rpc import TcpServer
-from ringid.server.service import Limits, Service
+from ringid.server.service import IDLE_TIMEOUT_S, Limits, Service
 from ringid.settings import Settings
 
 log = logging.getLogger("ringid")
@@ -52,9 +52,8 @@ def _option(flag: str, meaning: str, **options: Any) -> Callable[[Callable[..., 
 )
 @_option(
     "--idle-timeout",
-    "Close idle connections.",
+    f"Close idle connections.  [default: {IDLE_TIMEOUT_S} s; never for a signed-in Redis client]",
     type=Reader(values.read_seconds, 0.1),
-    default=Limits.idle_timeout_s,
 )
 @settings_options(*NODE_SETTINGS)
 def serve(
@@ -66,7 +65,7 @@ def serve(
     tls_cert: str | None,
     tls_key: str | None,
     max_connections: int,
-    idle_timeout: float,
+    idle_timeout: float | None,
     **given: Any,
 ) -> None:
     """Run a node. With --segments-url and no --url, serve counters alone.

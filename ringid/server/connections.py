@@ -4,31 +4,20 @@ A connection that is over a limit is still accepted, into one of a few spare pla
 it is turned away, and a health check can be answered.
 """
 
+from __future__ import annotations
+
 import asyncio
 import sys
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from ringid.errors import Unauthorized, Unavailable
 from ringid.server.service import Service
 
-MAX_HELD_BYTES = 32 * 1024 * 1024  # over all the connections that are held up
+if TYPE_CHECKING:
+    from ringid.server.stream import StreamConnection as Peer
+
+MAX_HELD_BYTES = 32 * 1024 * 1024  # over all its connections
 RESERVED_FILES = 256  # for the store, the database and the spare places, but at most half of all
-
-
-class Peer(Protocol):
-    """A connection, as its listener sees it."""
-
-    def deadline_s(self) -> float:
-        """When it is overdue, by `OpenConnections.now_s`."""
-
-    def check_token(self) -> None:
-        """Raises `Unauthorized` if it signed in with a token that the server no longer has."""
-
-    def shutdown(self) -> None:
-        """Close, unless a reply is owed. A server that is stopping calls this again and again."""
-
-    def abort(self) -> None:
-        """Close at once, and drop what is buffered."""
 
 
 def _most_files() -> int:
@@ -106,7 +95,7 @@ class OpenConnections:
         """Closing them makes their clients sign in again, perhaps with a new token."""
         for connection in list(self.connections):
             try:
-                connection.check_token()
+                connection.methods.check_token()
             except Unauthorized:
                 self.drop(connection)
 
@@ -115,6 +104,6 @@ class OpenConnections:
         limits = self.service.limits
         for connection in [each for each in self.connections if each.deadline_s() <= self.now_s]:
             self.drop(connection)
-        period_s = min(4, limits.idle_timeout_s, limits.request_timeout_s) / 4
+        period_s = min(4, limits.idle_timeout_s or 4, limits.request_timeout_s) / 4
         self.now_s += period_s
         return period_s

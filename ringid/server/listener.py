@@ -7,24 +7,19 @@ those that never end could take every descriptor.
 import asyncio
 import socket
 from abc import ABC, abstractmethod
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
-from typing import Any
 
 from ringid._util.urls import Address
 from ringid.server.connections import OpenConnections
 from ringid.server.service import Service
+from ringid.server.stream import StreamConnection
 
 BACKLOG = 4096
 TURN_CONNECTIONS = 64  # accepted before the open ones have a turn
 ACCEPT_RETRY_S = 0.05
-WRITE_BUFFER_BYTES = 64 * 1024  # beyond this, a connection's peer counts as not reading
+KEEPALIVE_S = 300  # of silence, before the system asks whether the peer is still there
 DRAIN_S = 0.1  # for requests that were on their way when the server was told to stop
-
-
-def peer_name(transport: asyncio.BaseTransport) -> str:
-    """The peer's host, for the log."""
-    return str(address[0]) if (address := transport.get_extra_info("peername")) else "a peer that has gone"
 
 
 class Listener(ABC):
@@ -34,8 +29,8 @@ class Listener(ABC):
         self.connections = self.peers.connections
 
     @abstractmethod
-    def new_connection(self) -> Any:
-        """An `asyncio.Protocol` and a `Peer`, which adds itself to `peers` once it is connected."""
+    def new_connection(self) -> StreamConnection:
+        """It adds itself to `peers` once it is connected."""
 
     async def start(self, address: Address) -> Address:
         """Listen, and return the address, which tells the port if that was 0."""
@@ -66,11 +61,15 @@ class Listener(ABC):
             if not self.peers.accept(connection, accepted.fileno(), opening) or not number % TURN_CONNECTIONS:
                 await asyncio.sleep(0)
 
-    async def _open(self, connection: Any, accepted: socket.socket) -> None:
+    async def _open(self, connection: StreamConnection, accepted: socket.socket) -> None:
         tls_s = self.service.limits.request_timeout_s if self.service.tls else None
         try:
             accepted.setblocking(False)
             accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            accepted.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+            if option := getattr(socket, "TCP_KEEPIDLE", None) or getattr(socket, "TCP_KEEPALIVE", None):
+                with suppress(OSError):  # older Windows keeps its own interval
+                    accepted.setsockopt(socket.IPPROTO_TCP, option, KEEPALIVE_S)
             await asyncio.get_running_loop().connect_accepted_socket(
                 lambda: connection,
                 accepted,
@@ -87,9 +86,6 @@ class Listener(ABC):
     def _tick(self) -> None:
         self._ticker = asyncio.get_running_loop().call_later(self.peers.sweep(), self._tick)
 
-    def _has_work(self) -> bool:
-        return bool(self.connections)
-
     async def stop(self) -> None:
         """Accept no more, answer what has arrived, and close."""
         self._ticker.cancel()
@@ -103,7 +99,7 @@ class Listener(ABC):
             self.peers.drop(connection)
         try:
             async with asyncio.timeout(self.service.settings.timeout + 1):
-                while self._has_work():
+                while self.connections:
                     for connection in list(self.connections):
                         connection.shutdown()
                     await asyncio.sleep(0.01)

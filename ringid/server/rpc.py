@@ -1,6 +1,8 @@
 """The MessagePack-RPC listener: it frames requests, and answers each as soon as it can."""
 
+import asyncio
 import re
+from time import perf_counter
 from typing import Any
 
 import msgpack
@@ -9,10 +11,10 @@ from ringid.errors import InvalidRequest, RingIdError
 from ringid.node import Node
 from ringid.protocol import MAX_IDS, MAX_REQUEST_BYTES, NOTIFICATION, REQUEST, RESPONSE, error_to_wire
 from ringid.server.access import EVERYTHING
-from ringid.server.listener import Listener, peer_name
-from ringid.server.methods import Methods, Order
+from ringid.server.listener import Listener
+from ringid.server.methods import Order
 from ringid.server.service import Service
-from ringid.server.stream import TURN_BYTES, StreamConnection
+from ringid.server.stream import TURN_BYTES, TURN_S, StreamConnection
 
 MAX_WAITING_CALLS = 128  # per connection; further requests stay unread meanwhile
 MAX_ITEMS = 256  # in an array or a map, since msgpack allocates on the header's word
@@ -47,8 +49,7 @@ class _Connection(StreamConnection):
     def __init__(self, server: TcpServer) -> None:
         super().__init__(server.peers)
         self._server = server
-        self._methods = Methods(server.service)
-        self.check_token = self._methods.check_token
+        self._in_order = asyncio.Lock()
         self._waiting_ids = 0
 
     def _is_full(self) -> bool:
@@ -56,7 +57,7 @@ class _Connection(StreamConnection):
 
     def _direct_node(self) -> Node | None:
         """The node, if a plain `next_id` needs no check of its token and would pass no earlier call."""
-        return self._service.node if self._methods.permit is EVERYTHING and not self._calls else None
+        return self._service.node if self.methods.permit is EVERYTHING and not self._calls else None
 
     def _answer(self, data: bytes) -> None:
         if (node := self._direct_node()) and (lone := _LONE_REQUEST.fullmatch(data)):
@@ -70,7 +71,8 @@ class _Connection(StreamConnection):
         server = self._server
         unpacker, replies, size = server.unpacker, [], 0
         first = done = unpacker.tell()
-        must_pause = is_garbage = False
+        must_pause = is_garbage = is_over = False
+        turn_ends = perf_counter() + TURN_S
         try:
             unpacker.feed(data)
             for message in unpacker:
@@ -86,10 +88,11 @@ class _Connection(StreamConnection):
                             reply = self._answer_one(message)
                     case _:
                         reply = self._answer_one(message)
+                        is_over = perf_counter() > turn_ends
                 if reply:
                     replies.append(reply)
                     size += len(reply)
-                if must_pause := size >= TURN_BYTES or (reply is None and self._is_full()):
+                if must_pause := is_over or size >= TURN_BYTES or (reply is None and self._is_full()):
                     break
         except (ValueError, TypeError, RecursionError, msgpack.UnpackException):
             is_garbage = True
@@ -115,7 +118,7 @@ class _Connection(StreamConnection):
             raise ValueError("not a MessagePack-RPC request")
         _, msgid, method, params = message
         try:
-            result = self._methods.call(method, params)
+            result = self.methods.call(method, params)
             if isinstance(result, Order):
                 if not self._calls:  # else it would pass this connection's earlier calls
                     result.add(self._service.runs_now(result.missing, result.gene, result.tag))
@@ -128,19 +131,17 @@ class _Connection(StreamConnection):
         except Exception as error:
             return self._reply(msgid, error, None)
 
-    async def _fill(self, msgid: int, order: Order) -> bytes:
+    async def _fill(self, msgid: int, order: Order) -> list[bytes]:
         count = order.missing
         try:
-            order.add(await self._service.runs(count, order.gene, order.tag))
-            return self._reply(msgid, None, order.result())
+            order.add(await self._service.runs(count, order.gene, order.tag, self._in_order))
+            return [self._reply(msgid, None, order.result())]
         except Exception as error:
-            return self._reply(msgid, error, None)
+            return [self._reply(msgid, error, None)]
         finally:
             self._waiting_ids -= count
 
     def _reply(self, msgid: int, error: Exception | None, result: object) -> bytes:
-        wire_error = (
-            None if error is None else error_to_wire(self._service.report(error, peer_name(self._transport)))
-        )
+        wire_error = error and error_to_wire(self._service.report(error, self._peer))
         reply: bytes = self._server.pack((RESPONSE, msgid, wire_error, result))
         return reply

@@ -1,5 +1,6 @@
 """What a server offers, whatever the protocol: a node, segment counters, or both, behind tokens."""
 
+import asyncio
 import ssl
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ringid._util import values
 from ringid._util.background import SafeLog
+from ringid._util.clocks import real_monotonic
 from ringid._util.values import show
 from ringid.errors import BY_CODE, ConfigError, InvalidRequest, RingIdError, Unauthorized, Unavailable
 from ringid.node import Node
@@ -19,6 +21,11 @@ if TYPE_CHECKING:
     from ringid.counters import Segments
 
 log = SafeLog()
+
+IDLE_TIMEOUT_S = 300
+ROUND_S = 0.02  # the large requests that are waiting share so much of the node's IDs, again and again
+SMALLEST_PART = 64
+LONGEST_S = 30  # for a large request, unless `timeout` is longer: its caller may have left by then
 
 
 def read_number(name: str, given: object) -> int:
@@ -33,7 +40,7 @@ class Limits:
     """For each listener."""
 
     max_connections: int = 16_384
-    idle_timeout_s: float = 300
+    idle_timeout_s: float | None = None  # None leaves it to the protocol
     request_timeout_s: float = 10  # from a request's first byte to its last
 
 
@@ -49,6 +56,7 @@ class Service:
     limits: Limits = field(default_factory=Limits)
     errors: Counter[str] = field(default_factory=Counter)  # error replies, by class
     warnings: Warnings = field(default_factory=Warnings)
+    _sharers: int = 0  # requests that are being taken in parts
 
     def admit(self, permit: Permit, gene: object, tag: object) -> tuple[int | None, str | None]:
         """Check a request's gene and tag as they came off the wire, and return them clean."""
@@ -81,9 +89,35 @@ class Service:
             return []
         return [range(id, id + 1) for id in ids]
 
-    async def runs(self, count: int, gene: int | None, tag: str | None) -> list[range]:
+    async def runs(
+        self, count: int, gene: int | None, tag: str | None, in_order: asyncio.Lock | None = None
+    ) -> list[range]:
+        """The node serves its callers in order of arrival, so a large request queues for one part at a time.
+
+        No call passes an earlier one that has the same `in_order`.
+        """
         if tag is not None:
             return await self.need_segments().next_runs(tag, count)
+        settings, runs = self.need_node().settings, []
+        per_s = 1000 * 2 ** settings.layout.bits["sequence"] / settings.layout.tick_ms
+        give_up = real_monotonic() + (longest_s := max(LONGEST_S, settings.timeout))
+        async with in_order or asyncio.Lock():
+            self._sharers += 1
+            try:
+                # What cannot come within `timeout` even alone goes whole, for the node to refuse at once.
+                while (part := max(SMALLEST_PART, int(per_s * ROUND_S / self._sharers))) < count and (
+                    count <= per_s * settings.timeout
+                ):
+                    if real_monotonic() > give_up:
+                        raise Unavailable(f"waited {longest_s:g} s for IDs, among {self._sharers:,} batches")
+                    runs += await self._from_node(part, gene)
+                    count -= part
+            finally:
+                self._sharers -= 1
+        runs += await self._from_node(count, gene)
+        return sorted(runs, key=lambda run: run.start)  # the fallback counter's come first
+
+    async def _from_node(self, count: int, gene: int | None) -> list[range]:
         node = self.need_node()
         try:
             return await node.next_runs(count, gene, fail_fast=True)  # so the caller can try another server

@@ -1,16 +1,14 @@
 """Every route in one table, and those for operators' machines: the health checks and the metrics."""
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route, Router
-
 from ringid.errors import InvalidRequest
 from ringid.server import metrics
 from ringid.server.access import EVERYTHING, Permit
 from ringid.server.http import leaf, page, tinyid, v1
 from ringid.server.http.endpoint import Endpoint
+from ringid.server.http.page.recorder import Recorder
 from ringid.server.http.probes import Probes
-from ringid.server.http.replies import RETRY_AFTER_S, error_reply, json_reply, reply
+from ringid.server.http.replies import RETRY_AFTER_S, Response, error_reply, json_reply, reply
+from ringid.server.http.requests import Request
 from ringid.server.service import Service
 
 
@@ -18,23 +16,27 @@ class App:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._probes = Probes(service)
-        self.history = page.History(service)
-        self.router = Router(
-            [
-                *v1.routes(service),
-                *leaf.routes(service),
-                *tinyid.routes(service),
-                Route("/healthz", Endpoint(service, self._health, find_token=None)),
-                Route("/readyz", Endpoint(service, self._readiness, find_token=None)),
-                Route("/metrics", Endpoint(service, self._metrics)),
-                page.route(service, self._probes, self.history),
-            ],
-            redirect_slashes=False,  # a redirect would repeat the query, with its token, to any Host
-            default=Endpoint(service, self._no_route, None, find_token=None),
-        )
+        self.recorder = Recorder(service)
+        self.routes = {  # a final * stands for any text
+            **v1.routes(service),
+            **leaf.routes(service),
+            **tinyid.routes(service),
+            "/healthz": Endpoint(service, self._health, find_token=None),
+            "/readyz": Endpoint(service, self._readiness, find_token=None),
+            "/metrics": Endpoint(service, self._metrics),
+            "/": page.endpoint(service, self._probes, self.recorder),
+        }
+        self._by_prefix = {path[:-1]: each for path, each in self.routes.items() if path.endswith("*")}
+
+    async def answer(self, request: Request, peer: str) -> Response:
+        by_prefix = (each for prefix, each in self._by_prefix.items() if request.path.startswith(prefix))
+        if endpoint := self.routes.get(request.path) or next(by_prefix, None):
+            return await endpoint.answer(request, peer)
+        # Not counted as an error, since browsers and scanners ask for all sorts.
+        return error_reply(InvalidRequest("there is no such route: try /v1/id, or see /openapi.json"), 404)
 
     async def close(self) -> None:
-        self.history.stop()
+        self.recorder.stop()
         await self._probes.close()
 
     async def _health(self, request: Request, permit: Permit) -> Response:
@@ -50,7 +52,3 @@ class App:
         permit.check(None)
         is_ready = await self._probes.trouble() is None
         return reply(metrics.render(self._service, is_ready), metrics.CONTENT_TYPE)
-
-    async def _no_route(self, request: Request, permit: Permit) -> Response:
-        """Not counted as an error, since browsers and scanners ask for all sorts."""
-        return error_reply(InvalidRequest("there is no such route: try /v1/id, or see /openapi.json"), 404)

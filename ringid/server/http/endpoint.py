@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import parse_qsl, urlsplit
 
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
-
 from ringid._util.urls import is_loopback
 from ringid.errors import InvalidRequest, RingIdError, Unauthorized
 from ringid.server.access import EVERYTHING, NoToken, Permit
-from ringid.server.http.replies import error_reply
+from ringid.server.http.replies import Response, error_reply
+from ringid.server.http.requests import Request
 from ringid.server.service import Service
 
 Handler = Callable[[Request, Permit], Awaitable[Response]]
-FindToken = Callable[[Request], Awaitable[str | None]]
+FindToken = Callable[[Request], str | None]
 
 NOTHING = Permit(frozenset())
 FOREIGN = (
@@ -49,7 +46,7 @@ def credentials(request: Request, scheme: str) -> str | None:
     return rest.strip() if given.lower() == scheme else None
 
 
-async def bearer_token(request: Request) -> str | None:
+def bearer_token(request: Request) -> str | None:
     return credentials(request, "bearer")
 
 
@@ -78,34 +75,29 @@ class Endpoint:
     report: Callable[[RingIdError], Response] = error_reply
     find_token: FindToken | None = bearer_token  # None lets anyone in, with a permit for nothing
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
+    async def answer(self, request: Request, peer: str) -> Response:
+        service = self.service
         try:
-            if not self.service.tokens and (self.service.no_auth or not _is_foreign(request)):
+            if not service.tokens and (service.no_auth or not _is_foreign(request)):
                 permit = EVERYTHING
-            elif self.find_token and not self.service.tokens:
-                refusal = error_reply(self.service.report(Unauthorized(FOREIGN), "a web page"), 403)
-                return await refusal(scope, receive, send)
-            elif self.find_token:
-                permit = self.service.tokens.permit(await self.find_token(request))
-            else:
+            elif not self.find_token:
                 permit = NOTHING
-            if self.methods and scope["method"] not in self.methods:
-                response = self._refuse_method(scope["method"], ", ".join(self.methods))
+            elif service.tokens:
+                permit = service.tokens.permit(self.find_token(request))
             else:
-                response = await self.handle(request, permit)
-        except ClientDisconnect:
-            return
+                return error_reply(service.report(Unauthorized(FOREIGN), peer), 403)
+            if self.methods and request.method not in self.methods:
+                return self._refuse_method(request.method, ", ".join(self.methods))
+            return await self.handle(request, permit)
         except Exception as error:
-            response = self._fail(request, error)
-        await response(scope, receive, send)
+            return self._fail(error, peer)
 
-    def _fail(self, request: Request, error: Exception) -> Response:
+    def _fail(self, error: Exception, peer: str) -> Response:
         if isinstance(error, NoToken):
             response = self.report(error)
             if response.headers.get("www-authenticate", "").startswith("Basic"):
                 return response  # no failure: a browser asks without a password before it signs in
-        return self.report(self.service.report(error, request.client.host if request.client else "a peer"))
+        return self.report(self.service.report(error, peer))
 
     def _refuse_method(self, method: str, allowed: str) -> Response:
         self.service.count_error(error := InvalidRequest(f"the method is {method}: expected {allowed}"))

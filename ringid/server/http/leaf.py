@@ -3,16 +3,13 @@
 import time
 from functools import cache
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
-
 from ringid._util.background import SafeLog
 from ringid.errors import ConfigError, InvalidId, InvalidRequest, RingIdError, Unauthorized
 from ringid.layout import Layout
 from ringid.server.access import Permit
 from ringid.server.http.endpoint import Endpoint, read_form, take
-from ringid.server.http.replies import TEXT, error_reply, json_reply, reply
+from ringid.server.http.replies import TEXT, Response, error_reply, json_reply, reply
+from ringid.server.http.requests import Request
 from ringid.server.service import Service
 
 log = SafeLog()
@@ -20,7 +17,7 @@ log = SafeLog()
 SEGMENT_PATH = "/api/segment/get/"
 
 
-def routes(service: Service) -> list[Route]:
+def routes(service: Service) -> dict[str, Endpoint]:
     def check_layout() -> None:
         if not service.has_chosen_layout and service.settings.layout == Layout.parse("default"):
             raise ConfigError(
@@ -37,8 +34,8 @@ def routes(service: Service) -> list[Route]:
             )
 
     async def segment(request: Request, permit: Permit) -> Response:
-        tag = request.scope["path"].removeprefix(SEGMENT_PATH)
-        if request.scope["raw_path"].endswith(b"/"):  # Leaf ignores it; a tag's own slash is written %2F
+        tag = request.path.removeprefix(SEGMENT_PATH)
+        if request.raw_path.endswith(b"/"):  # Leaf ignores it; a tag's own slash is written %2F
             tag = tag.removesuffix("/")
         return reply(str((await take(service, permit, 1, None, tag))[0][0]), TEXT)
 
@@ -50,7 +47,7 @@ def routes(service: Service) -> list[Route]:
         return reply(str(runs[0][0]), TEXT)
 
     async def decode(request: Request, permit: Permit) -> Response:
-        query = dict(read_form(request.scope["query_string"]))
+        query = dict(read_form(request.query))
         if "snowflakeId" not in query:
             raise InvalidRequest("snowflakeId is missing: expected an ID")
         check_layout()
@@ -65,11 +62,11 @@ def routes(service: Service) -> list[Route]:
             }
         )
 
-    return [
-        Route(SEGMENT_PATH + "{key:path}", Endpoint(service, segment, None, _report)),
-        Route("/api/snowflake/get/{key:path}", Endpoint(service, snowflake, None, _report)),
-        Route("/decodeSnowflakeId", Endpoint(service, decode, None, _report_decoding)),
-    ]
+    return {
+        SEGMENT_PATH + "*": Endpoint(service, segment, None, _report),
+        "/api/snowflake/get/*": Endpoint(service, snowflake, None, _report),
+        "/decodeSnowflakeId": Endpoint(service, decode, None, _report_decoding),
+    }
 
 
 def _report(error: RingIdError) -> Response:

@@ -1,11 +1,10 @@
 """Replies. None may be cached: a cache that repeats a reply repeats its IDs."""
 
-import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
 from itertools import chain, islice
-
-from starlette.responses import Response, StreamingResponse
 
 from ringid.errors import BY_CODE, RingIdError, Unauthorized, Unavailable
 
@@ -14,11 +13,31 @@ TEXT = "text/plain; charset=utf-8"
 RETRY_AFTER_S = 1
 IDS_PER_PIECE = 2048
 
-_NO_STORE = {"cache-control": "no-store"}
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+
+@dataclass(slots=True)
+class Response:
+    """Always with a length, since a proxy that speaks HTTP/1.0 cannot take chunks."""
+
+    status: int
+    headers: dict[str, str]
+    body: bytes
+    more: Iterable[bytes] = ()  # the rest of the body, which is made as the peer reads it
+
+    def head(self, date: str, is_last: bool) -> bytes:
+        lines = [
+            f"HTTP/1.1 {self.status} {_PHRASES[self.status]}",
+            f"date: {date}",
+            "cache-control: no-store",
+        ]
+        lines += map(": ".join, self.headers.items())
+        return "\r\n".join([*lines, "connection: close\r\n\r\n" if is_last else "\r\n"]).encode()
 
 
 def reply(body: str | bytes, kind: str, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
-    return Response(body, status, {**_NO_STORE, **headers}, kind)
+    data = body.encode() if isinstance(body, str) else body
+    return Response(status, {"content-type": kind, "content-length": str(len(data)), **headers}, data)
 
 
 def json_reply(value: object, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
@@ -41,17 +60,15 @@ def ids_reply(runs: list[range], kind: str, before: str, between: str, after: st
     if count <= IDS_PER_PIECE:
         return reply(before + between.join(ids) + after, kind)
 
-    async def pieces() -> AsyncIterator[str]:
-        lead = before
+    def pieces() -> Iterable[bytes]:
         while piece := between.join(islice(ids, IDS_PER_PIECE)):
-            yield lead + piece
-            lead = between
-            await asyncio.sleep(0)  # other callers, and the lease, get a turn
-        yield after
+            yield (between + piece).encode()
+        yield after.encode()
 
-    # With a length, since a proxy that speaks HTTP/1.0 cannot take chunks.
     size = len(before) + sum(map(_digits, runs)) + len(between) * (count - 1) + len(after)
-    return StreamingResponse(pieces(), 200, {**_NO_STORE, "content-length": str(size)}, kind)
+    response = reply(before + next(ids), kind, headers={"content-length": str(size)})
+    response.more = pieces()
+    return response
 
 
 def _digits(run: range) -> int:

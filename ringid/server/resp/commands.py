@@ -37,8 +37,8 @@ def ids_reply(order: Order) -> Iterator[bytes]:
 
 
 class Commands:
-    def __init__(self, service: Service, number: int, peer: str) -> None:
-        self.methods = Methods(service)
+    def __init__(self, service: Service, methods: Methods, number: int, peer: str) -> None:
+        self.methods = methods
         self.has_quit = False
         self._service, self._number, self._peer = service, number, peer
         self._version = 2

@@ -1,19 +1,19 @@
 """The RESP listener. Replies have no numbers, so each is finished before the next request is read."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable
 from itertools import count
+from time import perf_counter
 from typing import Any
 
 from ringid.errors import InvalidRequest, RingIdError
 from ringid.server.access import EVERYTHING
-from ringid.server.listener import Listener, peer_name
+from ringid.server.listener import Listener
 from ringid.server.methods import Order
 from ringid.server.resp.commands import Commands, error_reply, ids_reply
-from ringid.server.resp.frames import Incomplete, encode_id, read_request
+from ringid.server.resp.frames import IDS_PER_PIECE, Incomplete, encode_id, read_request
 from ringid.server.service import Service
-from ringid.server.stream import TURN_BYTES, StreamConnection
-
-TURN_REQUESTS = 256  # for one connection before the others have a turn
+from ringid.server.stream import TURN_BYTES, TURN_S, StreamConnection
 
 # The commonest request, which skips the parser.
 _PLAIN = (b"*1\r\n$6\r\nNEXTID\r\n", b"*1\r\n$6\r\nnextid\r\n")
@@ -33,12 +33,14 @@ class _Connection(StreamConnection):
     def __init__(self, server: RespServer, number: int) -> None:
         super().__init__(server.peers)
         self._number = number
-        self._owed: Iterator[bytes] | None = None  # the rest of a reply that has begun
 
     def connection_made(self, transport: Any) -> None:
-        self._commands = Commands(self._service, self._number, peer_name(transport))
-        self.check_token = self._commands.methods.check_token
         super().connection_made(transport)
+        self._commands = Commands(self._service, self.methods, self._number, self._peer)
+
+    def _idle_timeout_s(self) -> float:
+        """Redis closes no idle connection, and some of its clients end their program if a server does."""
+        return math.inf if self.methods.permit else super()._idle_timeout_s()
 
     def _is_full(self) -> bool:
         return bool(self._calls)
@@ -48,7 +50,7 @@ class _Connection(StreamConnection):
 
     def _answer(self, data: bytes) -> None:
         node = self._service.node
-        if data in _PLAIN and node and not self._owed and self._commands.methods.permit is EVERYTHING:
+        if data in _PLAIN and node and self.methods.permit is EVERYTHING:
             try:
                 return self._answer_lone(encode_id(node.next_id_nowait()))
             except RingIdError:
@@ -57,12 +59,8 @@ class _Connection(StreamConnection):
 
     def _answer_all(self, data: bytes) -> None:
         commands, replies = self._commands, bytearray()
-        at, must_pause = 0, True
-        for _ in range(TURN_REQUESTS):
-            if self._owed:
-                self._write_pending(self._owed, replies)
-            if self._calls or at + len(replies) >= TURN_BYTES:
-                break
+        at, must_pause, turn_ends = 0, True, perf_counter() + TURN_S
+        while not self._calls and at + len(replies) < TURN_BYTES and (not at or perf_counter() < turn_ends):
             at = self._answer_plain(data, at, replies)
             try:
                 if at == len(data):
@@ -85,7 +83,7 @@ class _Connection(StreamConnection):
 
     def _answer_plain(self, data: bytes, at: int, replies: bytearray) -> int:
         """Answer the plain requests at `at` for which IDs are at hand, and return where they end."""
-        if (node := self._service.node) and self._commands.methods.permit is EVERYTHING:
+        if (node := self._service.node) and self.methods.permit is EVERYTHING:
             take = node.next_id_nowait
             try:
                 while data.startswith(_PLAIN, at, TURN_BYTES):
@@ -96,7 +94,7 @@ class _Connection(StreamConnection):
         return at
 
     def _answer_one(self, words: list[str]) -> bytes:
-        """The reply, or nothing if that is now owed or has to wait."""
+        """The reply, or nothing if it is long or has to wait."""
         try:
             result = self._commands.call(words[0], words[1:])
             if not isinstance(result, Order):
@@ -104,26 +102,18 @@ class _Connection(StreamConnection):
             result.add(self._service.runs_now(result.missing, result.gene, result.tag))
         except Exception as error:
             return self._report(error)
-        if result.missing:
-            self._answer_later(self._fill(result))
-        else:
-            self._owed = ids_reply(result)
+        if not result.missing and sum(map(len, result.runs)) <= IDS_PER_PIECE:
+            return b"".join(ids_reply(result))
+        self._answer_later(self._fill(result))
         return b""
 
-    async def _fill(self, order: Order) -> bytes:
+    async def _fill(self, order: Order) -> Iterable[bytes]:
         try:
-            order.add(await self._service.runs(order.missing, order.gene, order.tag))
+            if order.missing:
+                order.add(await self._service.runs(order.missing, order.gene, order.tag))
         except Exception as error:
-            return self._report(error)
-        self._owed = ids_reply(order)
-        return b""
-
-    def _write_pending(self, owed: Iterator[bytes], replies: bytearray) -> None:
-        for piece in owed:
-            replies += piece
-            if len(replies) >= TURN_BYTES:
-                return
-        self._owed = None
+            return [self._report(error)]
+        return ids_reply(order)
 
     def _report(self, error: Exception) -> bytes:
-        return error_reply(self._service.report(error, peer_name(self._transport)))
+        return error_reply(self._service.report(error, self._peer))

@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from ringid.server import connections
-from ringid.server.http import connection
+from ringid.server.http import requests
 from ringid.server.service import Limits
 from tests.harness.checks import increasing
 from tests.harness.clocks import ManualClock
@@ -66,12 +66,42 @@ def test_a_large_batch_reaches_an_old_proxy(site):
 def test_an_offer_to_upgrade_is_passed_over(site):
     with site.connect() as wire:
         for protocol in ("h2c", "websocket", "h2c"):  # Java's HttpClient offers h2c unasked
-            wire.send(get("/v1/id", f"connection: upgrade\r\nupgrade: {protocol}\r\n"))
+            offer = f"connection: upgrade\r\nupgrade: {protocol}\r\n"
+            wire.send(get("/v1/id", offer) + post("bizType=order").replace(b"\n", f"\n{offer}".encode(), 1))
             assert wire.reply()[0] == 200
+            assert wire.reply()[2].isdigit()
+
+
+def test_a_peer_that_waits_for_leave_to_send_its_body_gets_it(site):
+    with site.connect() as wire:
+        wire.send(f"{FORM}expect: 100-continue\r\ncontent-length: 13\r\n\r\n".encode())
+        assert wire.socket.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        wire.send(b"bizType=order")
+        assert wire.reply()[2] == b"1"
+
+
+def test_the_limit_on_headers_applies_before_the_head_ends(site):
+    with site.connect() as wire:
+        wire.send(get("/v1/id", "a: b\r\n" * (requests.MAX_HEADERS - 1)))
+        assert wire.reply()[0] == 200
+        wire.send(b"GET / HTTP/1.1\r\n" + b"a: b\r\n" * (requests.MAX_HEADERS + 2))
+        status, _, body = wire.reply()
+        assert (status, b"100 headers" in body) == (431, True)
+
+
+def test_unfinished_requests_count_against_the_shared_bound(start, monkeypatch):
+    monkeypatch.setattr(connections, "MAX_HELD_BYTES", 100_000)
+    site = start(limits=Limits(request_timeout_s=600))
+    with ExitStack() as stack:
+        for _ in range(20):
+            stack.enter_context(site.connect()).send(b"GET / HTTP/1.1\r\n" + b"a: b\r\n" * 99)
+        assert site.get("/v1/id").status_code == 200
+        wait_until(lambda: len(site.server.connections) == 6 + 1)  # 16 KB each, and the client
+    wait_until(lambda: site.server.peers.held_bytes == 0)
 
 
 def test_a_request_of_exactly_the_limit_is_served(site):
-    padding = connection.MAX_REQUEST_BYTES - len(get("/v1/id", "x: \r\n"))
+    padding = requests.MAX_REQUEST_BYTES - len(get("/v1/id", "x: \r\n"))
     with site.connect() as wire:
         for extra, status in ((0, 200), (0, 200), (1, 431)):
             wire.send(get("/v1/id", f"x: {'a' * (padding + extra)}\r\n"))
@@ -161,10 +191,9 @@ def test_a_peer_that_never_reads_is_no_longer_served_and_holds_little(start):
     peers = site.server.peers
     with site.connect() as wire:
         flood(wire, BIG)
-        wait_until(lambda: any(each.flow.write_paused for each in list(peers.connections)))
+        wait_until(lambda: any(each._is_stalled for each in list(peers.connections)))
         [stalled] = peers.connections
-        assert not stalled.pipeline
-        assert stalled.transport.get_write_buffer_size() < 256 * 1024
+        assert stalled._transport.get_write_buffer_size() < 256 * 1024
         assert peers.held_bytes < 4 * 1024 * 1024
         assert site.service.node.status()["issued"] <= 2_000_000  # what the kernel's buffers can take
         assert site.get("/v1/id").status_code == 200
@@ -186,14 +215,14 @@ def test_a_peer_that_never_reads_is_dropped(start, tls, is_encrypted):
 
 
 def test_peers_that_never_read_share_one_bound(start, monkeypatch):
-    monkeypatch.setattr(connections, "MAX_HELD_BYTES", 200_000)
+    monkeypatch.setattr(connections, "MAX_HELD_BYTES", 100_000)
     site = start(limits=Limits(request_timeout_s=600))
     peers = site.server.peers
     with ExitStack() as stack:
         for _ in range(6):
-            stack.enter_context(site.connect()).send(BIG * 50)
+            stack.enter_context(site.connect()).send(BIG * 600)
         assert site.get("/healthz").status_code == 200
-        wait_until(lambda: len(peers.connections) <= 4)  # three that hold 64 KiB each, and the client
+        wait_until(lambda: len(peers.connections) <= 4)  # three that hold at least 30 KB each, and the client
         assert site.get("/v1/id").status_code == 200
 
 
@@ -204,7 +233,7 @@ def test_peers_that_vanish_leave_nothing_behind(site):
             time.sleep(0.02)
             wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     server = site.server
-    wait_until(lambda: not server.peers.connections and not server._state.tasks)
+    wait_until(lambda: not server.peers.connections)
     assert server.peers.held_bytes == 0
 
 

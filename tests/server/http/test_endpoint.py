@@ -2,7 +2,6 @@
 
 import base64
 import logging
-import re
 
 from tests.server.http.support import MASTER, ORDERS_ONLY, TOKENS, bearer
 
@@ -17,8 +16,8 @@ def every_url(site, tag):
         "/v1/ids": ["count=2", f"count=2&tag={tag}"],
         "/decodeSnowflakeId": ["snowflakeId=1"],
     }
-    for route in site.server.app.router.routes:
-        path = re.sub(r"\{id.*", "1", route.path).replace("{key:path}", tag)
+    for route in site.server.app.routes:
+        path = route.replace("decode/*", "decode/1").replace("*", tag)
         for query in queries.get(path, [f"bizType={tag}"]) if path not in OPEN else []:
             yield f"{path}?{query}"
 

@@ -35,7 +35,7 @@ async def test_a_port_in_use_is_an_os_error():
 
 
 def test_without_the_extra_serve_says_what_to_install():
-    code = "import sys; sys.modules['uvicorn'] = None; from ringid.cli import main; main()"
+    code = "import sys; sys.modules['httptools'] = None; from ringid.cli import main; main()"
     command = [sys.executable, "-c", code, "serve", "--url", "memory://", "--tcp", ":0", "--http", ":0"]
     result = subprocess.run(command, capture_output=True, text=True, env=clean_env(), timeout=60)
     assert result.returncode and "install ringid[http]" in result.stderr and "Traceback" not in result.stderr

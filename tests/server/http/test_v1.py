@@ -71,7 +71,7 @@ def test_a_bad_request_is_told_why_and_takes_no_id(site):
         ("/v1/ids?count=-1", 400, "InvalidRequest", "0 to 100,000"),
         ("/v1/ids?count=100001", 400, "InvalidRequest", "0 to 100,000"),
         ("/v1/ids?count=1e3", 400, "InvalidRequest", "count is '1e3'"),
-        ("/v1/ids?count=" + "9" * 5000, 400, "InvalidRequest", "whole number"),
+        ("/v1/ids?count=" + "9" * 5000, 400, "InvalidRequest", "at most 256 characters"),
         ("/v1/id?count=5", 400, "InvalidRequest", "no parameter 'count'"),
         ("/v1/id?tags=order", 400, "InvalidRequest", "no parameter 'tags'"),
         ("/v1/id?tag=", 400, "InvalidRequest", "tag is ''"),

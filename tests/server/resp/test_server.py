@@ -1,10 +1,13 @@
 import asyncio
+import socket
 
 import pytest
 
+from ringid.server.access import Tokens
 from ringid.server.service import Limits
 from tests.harness.checks import increasing
 from tests.harness.clocks import ManualClock
+from tests.server.http.support import MASTER
 from tests.server.resp.wire import command, connect
 from tests.server.wire import skip, until
 
@@ -74,6 +77,19 @@ async def test_a_slow_sender_and_an_idle_peer_are_dropped(serve_resp):
         assert await idle.call("PING") == "PONG"
         skip(server, 5001)
         assert await idle.receive() is ...
+
+
+async def test_by_default_only_a_peer_that_has_not_signed_in_is_dropped_for_being_idle(serve_resp):
+    (tokens := Tokens()).add(MASTER, "the test")
+    server = await serve_resp({"tokens": tokens})
+    async with connect(server.port) as known, connect(server.port) as stranger:
+        assert "NOAUTH" in await stranger.call("PING")
+        assert await known.call("AUTH", MASTER) == "OK"
+        skip(server, 10**6)
+        assert [await known.call("PING"), await stranger.receive()] == ["PONG", ...]
+        await until(lambda: len(server.connections) == 1)
+        [kept] = [each._transport.get_extra_info("socket") for each in server.connections]
+        assert kept.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
 
 
 @pytest.mark.parametrize(

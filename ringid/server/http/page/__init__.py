@@ -2,36 +2,29 @@
 
 import base64
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
-
 from ringid.errors import RingIdError, Unauthorized
 from ringid.server.access import Permit
 from ringid.server.http.endpoint import Endpoint, bearer_token, credentials, read_form
-from ringid.server.http.page.history import History
-from ringid.server.http.page.leases import Timeline
+from ringid.server.http.page.recorder import Recorder
 from ringid.server.http.page.view import PageView
 from ringid.server.http.probes import Probes
-from ringid.server.http.replies import TEXT, error_reply, reply
+from ringid.server.http.replies import TEXT, Response, error_reply, reply
+from ringid.server.http.requests import Request
 from ringid.server.service import Service
 
-__all__ = ["History", "Timeline", "route"]
 
-
-def route(service: Service, probes: Probes, history: History | None = None) -> Route:
-    """Without a `history` that was started, the past is known only for the time that a page was open."""
-    view = PageView(service, probes, history or History(service))
+def endpoint(service: Service, probes: Probes, recorder: Recorder) -> Endpoint:
+    view = PageView(service, probes, recorder)
 
     async def show(request: Request, permit: Permit) -> Response:
         permit.check(None)
-        typed = dict(read_form(request.scope["query_string"])).get("id", "")
-        return reply(await view.draw(typed), "text/html", headers=view.headers)
+        typed = dict(read_form(request.query)).get("id", "")
+        return reply(await view.draw(typed), "text/html; charset=utf-8", headers=view.headers)
 
-    return Route("/", Endpoint(service, show, report=_report, find_token=_find_token))
+    return Endpoint(service, show, report=_report, find_token=_find_token)
 
 
-async def _find_token(request: Request) -> str | None:
+def _find_token(request: Request) -> str | None:
     """A browser can ask its user only for Basic credentials.
 
     It then sends them unasked, even on another site's behalf, so no route that takes IDs accepts them.
@@ -40,7 +33,7 @@ async def _find_token(request: Request) -> str | None:
         user, _, password = base64.b64decode(credentials(request, "basic") or "").decode().partition(":")
     except ValueError:
         return None
-    return password.strip() or user.strip() or await bearer_token(request)
+    return password.strip() or user.strip() or bearer_token(request)
 
 
 def _report(error: RingIdError) -> Response:

@@ -1,4 +1,4 @@
-"""The history's samples as shapes, on a canvas of 100 by 100 whose right edge is now."""
+"""The recorder's samples as shapes, on a canvas of 100 by 100 whose right edge is now."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from ringid.server.http.page import words
-from ringid.server.http.page.history import SPAN_S, History
+from ringid.server.http.page.recorder import SPAN_S, Recorder
 from ringid.server.http.page.verdict import Level
 
 
@@ -26,11 +26,11 @@ class Charts:
     bands: list[tuple[Level, float, float]]  # the left edge and the width of each stretch that was not good
 
 
-def draw(history: History, node: dict[str, Any] | None) -> Charts:
+def draw(recorder: Recorder, node: dict[str, Any] | None) -> Charts:
     """A young server's few samples are spread over fewer minutes."""
-    samples = [each for each in history.samples if history.now_mono - each.at_mono <= SPAN_S]
-    span_s = 60 * max(1, math.ceil((history.now_mono - samples[0].at_mono) / 60))
-    xs = [round(100 - 100 * (history.now_mono - each.at_mono) / span_s, 1) for each in samples]
+    samples = [each for each in recorder.samples if recorder.now_mono - each.at_mono <= SPAN_S]
+    span_s = 60 * max(1, math.ceil((recorder.now_mono - samples[0].at_mono) / 60))
+    xs = [round(100 - 100 * (recorder.now_mono - each.at_mono) / span_s, 1) for each in samples]
 
     def line(name: str, values: list[float], latest: float, word: Callable[[float], str]) -> Line:
         highest = max(*values, latest)

@@ -13,7 +13,7 @@ from ringid._util import values
 from ringid._util.clocks import real_monotonic
 from ringid.errors import RingIdError
 from ringid.server.http.page import charts, counters, decoder, leases, words
-from ringid.server.http.page.history import History
+from ringid.server.http.page.recorder import Recorder
 from ringid.server.http.page.verdict import Concern
 from ringid.server.http.probes import CachedProbe, Probes
 from ringid.server.service import Service
@@ -23,8 +23,8 @@ REDRAW_S = 0.5  # all open pages share one drawing
 
 
 class PageView:
-    def __init__(self, service: Service, probes: Probes, history: History) -> None:
-        self._service, self._probes, self._history = service, probes, history
+    def __init__(self, service: Service, probes: Probes, recorder: Recorder) -> None:
+        self._service, self._probes, self._recorder = service, probes, recorder
         self._watch = leases.LeaseWatch(service.settings)
         self._drawing, self._stale_at_mono = "", 0.0
         self._one_at_a_time = asyncio.Lock()
@@ -72,8 +72,8 @@ class PageView:
     async def _render(
         self, report: Any, table: Any, trouble: Any, typed: str, explanation: decoder.Explanation | None
     ) -> str:
-        service, history = self._service, self._history
-        status, verdict = history.look()
+        service, recorder = self._service, self._recorder
+        status, verdict = recorder.look()
         node = status["node"]
         store_error, table_error = (_failure(answer) for answer in (report, table))
         # The page may learn of a fault before the server, which asks only when it needs something.
@@ -92,8 +92,8 @@ class PageView:
         return await asyncio.to_thread(
             self._template.render,
             verdict=verdict,
-            history=history,
-            charts=charts.draw(history, node),
+            recorder=recorder,
+            charts=charts.draw(recorder, node),
             settings=service.settings,
             node=node,
             errors=status["errors"],

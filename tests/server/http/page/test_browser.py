@@ -114,11 +114,11 @@ def test_a_store_refuses_writes_recovers_dies_and_comes_back_empty(start, redis_
 def test_a_page_opened_after_a_fault_shows_it(start, redis_server, tab):
     init(redis_server.url, lease=1)
     site = start(url=redis_server.url, lease=1, max_skew=0.5)
-    history = site.server.app.history
+    recorder = site.server.app.recorder
     redis_server.call("CONFIG", "SET", "min-replicas-to-write", "1")
-    wait_until(lambda: history.samples[-1].level == "bad")
+    wait_until(lambda: recorder.samples[-1].level == "bad")
     redis_server.call("CONFIG", "SET", "min-replicas-to-write", "0")
-    wait_until(lambda: history.samples[-1].level == "good")
+    wait_until(lambda: recorder.samples[-1].level == "good")
     tab.goto(site.url)
     expect(tab.locator("#events")).to_contain_text(
         re.compile("granted a lease.*Unavailable.*NOREPLICAS", re.S)

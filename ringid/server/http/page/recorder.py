@@ -43,7 +43,7 @@ class Event:
     last_mono: float = 0
 
 
-class History:
+class Recorder:
     def __init__(self, service: Service, monotonic: ReadClock = real_monotonic) -> None:
         self.samples: deque[Sample] = deque(maxlen=round(SPAN_S / SAMPLE_S) + 1)
         self.events: deque[Event] = deque(maxlen=MAX_EVENTS)  # the latest first

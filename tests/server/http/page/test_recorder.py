@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from ringid import Node
-from ringid.server.http.page import charts, history
+from ringid.server.http.page import charts, recorder
 from ringid.server.service import Service
 
 
@@ -13,7 +13,7 @@ from ringid.server.service import Service
 async def past():
     async with Node("memory://", timeout=60) as node:
         status, now = Service(node.settings, node).status(), [0]
-    past = history.History(SimpleNamespace(status=lambda: status, settings=node.settings), lambda: now[0])
+    past = recorder.Recorder(SimpleNamespace(status=lambda: status, settings=node.settings), lambda: now[0])
 
     def after(seconds, segments=None, **changes):
         now[0] += seconds
@@ -46,7 +46,7 @@ def test_what_is_over_between_two_looks_is_counted_and_callers_mistakes_are_not(
     past.errors |= {"UnknownTag": 9, "Unavailable": 2}
     past.after(1, renewal_failures=1)
     past.after(5, renewal_failures=3)
-    past.after(history.REPEAT_S, renewal_failures=4)
+    past.after(recorder.REPEAT_S, renewal_failures=4)
     assert [(text.split()[-1], times) for text, times in texts(past)] == [
         ("Unavailable.", 2),
         ("succeeded.", 3),
@@ -87,5 +87,5 @@ def test_the_charts_follow_the_samples(past):
 def test_flapping_is_bounded_and_frequent_looks_keep_the_span(past):
     for look in range(2000):
         past.after(0.5, state="degraded" if look % 2 else "ready", cause="down")
-    assert len(past.events) == history.MAX_EVENTS
-    assert past.samples[-1].at_mono - past.samples[0].at_mono == history.SPAN_S
+    assert len(past.events) == recorder.MAX_EVENTS
+    assert past.samples[-1].at_mono - past.samples[0].at_mono == recorder.SPAN_S
