@@ -2,18 +2,17 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from ringid._util import base32, values
-from ringid._util.values import show
+from ringid._util.values import MAX_LINE_CHARS, show
 from ringid.errors import InvalidId
 
 if TYPE_CHECKING:
     from ringid.layout import Decoded, Layout
-
-MAX_CHARS = 65_536
 
 _FLAGS = re.ASCII | re.IGNORECASE
 _UUID = re.compile(
@@ -26,7 +25,8 @@ _PUBLIC = re.compile(
     _FLAGS,
 )
 _LABEL = re.compile(r"""\A["']?id["']?\s*[:=]""", _FLAGS)
-_WRAPPING = " \t\r\n\u00a0\u200b\ufeff,;\"'`\u2018\u2019\u201c\u201d"
+_LITERAL = re.compile(r"([1-9][0-9]*)[nL]")  # as JavaScript and Java write a 64-bit number
+_WRAPPING = " \t\r\n\u00a0,;\"'`\u2018\u2019\u201c\u201d"
 
 
 @dataclass(frozen=True)
@@ -48,25 +48,36 @@ def decode_pasted(value: object, layout: "Layout") -> "Decoded | DecodedUuid":
     Raises `InvalidId`.
     """
     if isinstance(value, str):
-        value = _unwrap(value)
+        if len(found := ids_in(value)) != 1:
+            raise InvalidId(f"{show(value)} holds {len(found):,} IDs: expected one")
+        value = found[0]
     if isinstance(value, str) and not value.isdigit():
         if match := _UUID.fullmatch(value):
             return _decode_uuid(match)
-        if match := _PUBLIC.fullmatch(value):
+        if match := _LITERAL.fullmatch(value):
+            value = match[1]
+        elif match := _PUBLIC.fullmatch(value):
             value = _read_public(match)
+        elif not re.fullmatch(r"[-+0-9,._eE ]*", value):
+            raise InvalidId(f"{show(value)} is not an ID: expected a whole number, a public ID or a UUIDv7")
     return layout.decode(values.read_id(value))
 
 
-def _unwrap(pasted: str) -> object:
-    if len(pasted) > MAX_CHARS:
-        raise InvalidId(f"{show(pasted)} is over {MAX_CHARS:,} characters long: expected one ID")
-    text = pasted.strip(_WRAPPING)
-    if text.startswith("{") and not _UUID.fullmatch(text):
-        try:
-            return json.loads(text)["id"]
-        except (ValueError, KeyError, RecursionError):
-            raise InvalidId(f'{show(pasted)} is not an ID, nor a JSON object with an "id"') from None
-    return _LABEL.sub("", text).strip(_WRAPPING)
+def ids_in(pasted: str) -> list[object]:
+    """What may be IDs, without their wrapping. Only the `ids` of a JSON object are not just one."""
+    if len(pasted) > MAX_LINE_CHARS:
+        raise InvalidId(f"{show(pasted)} is over {MAX_LINE_CHARS:,} characters long: expected one ID")
+    text = values.visible(pasted).strip(_WRAPPING)
+    text = re.sub(r"(?<!\.)\.\Z", "", text).strip(_WRAPPING)  # a full stop, and not the end of "..."
+    if not text.startswith("{") or _UUID.fullmatch(text):
+        return [_LABEL.sub("", text).strip(_WRAPPING)]
+    with suppress(ValueError, RecursionError):
+        match json.loads(text):
+            case {"id": id}:
+                return [id]
+            case {"ids": list(ids)}:
+                return ids
+    raise InvalidId(f'{show(pasted)} is not an ID, nor a JSON object with an "id" or "ids"')
 
 
 def _decode_uuid(match: re.Match[str]) -> DecodedUuid:
@@ -83,6 +94,6 @@ def _read_public(match: re.Match[str]) -> int:
         return base32.decode(match["plain"])
     prefix = (match["prefix"] or "''").lower()
     raise InvalidId(
-        f"{show(match[0])} looks like an encrypted public ID, which needs its key: set RINGID_PUBLIC_KEYS, "
-        f"and `ringid public decode {prefix} PUBLIC_ID` prints the ID to decode"
+        f"{show(match[0])} may be a ULID or a TypeID, which ringid does not read, or an encrypted public ID, "
+        f"which needs its key in RINGID_PUBLIC_KEYS: `ringid public decode {prefix} PUBLIC_ID` prints its ID"
     )

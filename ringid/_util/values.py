@@ -17,7 +17,8 @@ from ringid.errors import InvalidId, InvalidRequest
 MAX_ID = 2**63 - 1
 MAX_BATCH = 10_000_000
 SMALL_BATCH = 100_000  # a larger one is checked for whether it can be filled before any of it is taken
-MAX_TEXT_CHARS = 65_536  # of a setting, a URL or a pasted line
+MAX_LINE_CHARS = 4_000_000  # of pasted IDs. A server's longest JSON reply fits
+MAX_TEXT_CHARS = 65_536  # of a setting or a URL
 MAX_VALUE_CHARS = 256  # of a number, a duration or a time
 
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -65,6 +66,11 @@ def show(value: object) -> str:
 def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that a terminal or a log shows them."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def visible(text: str) -> str:
+    """`text` without the direction marks and zero-width characters that get copied along with it."""
+    return re.sub(r"[\u00ad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]", "", text)
 
 
 def unquote(text: str) -> str:
@@ -125,7 +131,7 @@ def read_time(value: object) -> datetime:
 
 
 def _parse_time(text: str) -> datetime | None:
-    text = " ".join(unquote(text).upper().split())
+    text = " ".join(unquote(visible(text)).upper().split())
     text = re.sub(r"^(\d{4})([/.])(\d\d?)\2", r"\1-\3-", text)
     text = re.sub(r"(?<=-)\d(?!\d)(?<!W\d\d-\d)|(?<=[ T])\d(?=:)", r"0\g<0>", text)
     if not (match := _TIME.fullmatch(text)):

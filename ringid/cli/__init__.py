@@ -1,5 +1,6 @@
 """The `ringid` command. Data goes to stdout, all else to stderr. Exit 1 is a failure, 2 wrong usage."""
 
+import io
 import logging
 import os
 import re
@@ -48,7 +49,7 @@ class _Root(click.Group):
             finally:
                 sys.stdout.flush()
         except BrokenPipeError:  # the reader has all that it wanted
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_output()
             return 0
 
 
@@ -58,7 +59,7 @@ def _show_version(context: click.Context, _: click.Parameter, is_asked: bool) ->
 
         from ringid.core.ring import KIND
 
-        print(f"ringid, version {version('ringid')} ({KIND} ring)")
+        print(f"ringid, version {version('ringid')} ({KIND} ring)", flush=True)
         context.exit()
 
 
@@ -80,6 +81,11 @@ def root() -> None:
 
 
 def main(args: tuple[str, ...] | None = None) -> None:
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # it was closed
+            setattr(sys, name, stream := open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         sys.exit(root.main(args, prog_name="ringid", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -90,8 +96,16 @@ def main(args: tuple[str, ...] | None = None) -> None:
         _fail(re.sub(r"\w+://\S+", lambda url: urls.redact(url[0]), error.format_message()), error.exit_code)
     except RingIdError as error:
         _fail(str(error), 2 if isinstance(error, ConfigError | InvalidRequest) else 1)
+    except OSError as error:
+        _drop_output()
+        _fail(str(error), 1)
     except click.Abort:
         sys.exit(130)
+
+
+def _drop_output() -> None:
+    """Or Python would try to write it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str, exit_code: int) -> None:

@@ -7,13 +7,13 @@ import json
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 import platformdirs
 
 from ringid._util import values
-from ringid.errors import ConfigError
+from ringid.errors import ConfigError, InvalidId
 from ringid.settings import Settings
 from ringid.stores import open_store
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 PRINT_BATCH = 10_000
 NO_URL_RISK = (
     "no url is set, so this is about a file on this host, and not about any store that nodes share: "
-    "hosts that each have such a file repeat one another's IDs"
+    "users or hosts that each have such a file repeat one another's IDs"
 )
 CLIENT_SETTINGS = ("prefetch", "tls_ca", "token", "token_file")
 NODE_SETTINGS = tuple(each.name for each in dataclasses.fields(Settings) if each.name not in CLIENT_SETTINGS)
@@ -83,7 +83,7 @@ def with_store(given: dict[str, Any]) -> dict[str, Any]:
             raise ConfigError(
                 f"no url is set, and the default store's folder cannot be made: {error}"
             ) from None
-        say(f"no url is set, so leases are in {path}, which keeps IDs unique on this one host only")
+        say(f"no url is set, so leases are in {path}, which keeps IDs unique for one user of one host only")
         return given | {"url": f"sqlite:///{path}"}
     open_store(settings)
     return given
@@ -102,12 +102,29 @@ def run(main: Coroutine[Any, Any, _Result]) -> _Result:
         raise click.ClickException(str(error)) from None
 
 
-def read_items(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The arguments or else the lines of stdin, without a spreadsheet's wrapping, each after its place."""
-    lines = arguments or io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", errors="replace")
-    for number, line in enumerate(lines, 1):
-        if text := line.strip().strip(",;=\"' \t"):
-            yield "" if arguments else f"line {number}: ", text
+def for_each_item(arguments: Sequence[str], use: Callable[[str], None]) -> NoReturn:
+    """Each argument or else line of stdin, without a spreadsheet's wrapping. A bad one stops no other."""
+    has_failed = False
+    for number, line in enumerate(arguments or _input_lines(), 1):
+        try:
+            if text := values.visible(line).strip().strip(",;=\"' \t"):
+                use(text)
+        except InvalidId as error:
+            say(str(error) if arguments else f"line {number}: {error}")
+            has_failed = True
+    sys.exit(1 if has_failed else 0)
+
+
+def _input_lines() -> Iterator[str]:
+    if sys.stdin is None:
+        raise click.ClickException("standard input is closed: give the IDs as arguments")
+    text = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", errors="replace")
+    while line := text.readline(values.MAX_LINE_CHARS + 1):
+        if "\0" in line:
+            raise click.ClickException("standard input is UTF-16, or is not text: expected UTF-8")
+        if len(line) > values.MAX_LINE_CHARS:
+            raise click.ClickException(f"a line is over {values.MAX_LINE_CHARS:,} characters long")
+        yield line
 
 
 def say(message: str) -> None:

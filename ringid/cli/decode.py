@@ -1,17 +1,15 @@
 """`ringid decode` and `ringid range`: between IDs and times, with no store."""
 
 import json
-import sys
 from typing import Any
 
 import click
 
 from ringid._util.values import read_time
 from ringid.admin.periods import UNITS, periods
-from ringid.cli.common import json_option, print_json, read_items, say, settings_options
+from ringid.cli.common import for_each_item, json_option, print_json, settings_options
 from ringid.cli.negatives import NegativesAreValues
-from ringid.errors import InvalidId
-from ringid.pasted import decode_pasted
+from ringid.pasted import decode_pasted, ids_in
 from ringid.settings import Settings
 
 
@@ -25,27 +23,28 @@ def decode(ids: tuple[str, ...], as_json: bool, **given: Any) -> None:
     Without arguments, read one a line from stdin.
     """
     layout = Settings.load(**given).layout
-    good = bad = 0
-    for place, text in read_items(ids):
-        try:
-            fields = decode_pasted(text, layout).as_json()
-        except InvalidId as error:
-            say(f"{place}{error}")
-            bad += 1
-            continue
+    printed = 0
+
+    def show(text: str) -> None:
+        nonlocal printed
+        for id in ids_in(text):
+            fields = decode_pasted(id, layout).as_json()
+            if as_json:
+                print(",\n" if printed else "[", json.dumps(fields), sep="", end="")
+            else:
+                print(_describe(fields))
+            printed += 1
+
+    try:
+        for_each_item(ids, show)
+    finally:
         if as_json:
-            print(",\n" if good else "[", json.dumps(fields), sep="", end="")
-        else:
-            print(_describe(fields))
-        good += 1
-    if as_json:
-        print("]" if good else "[]")
-    sys.exit(1 if bad else 0)
+            print("]" if printed else "[]")
 
 
 def _describe(fields: dict[str, Any]) -> str:
     if fields.get("fallback"):
-        return f"{fields['id']}  in the fallback range: a counter's value, with no time, worker or order"
+        return f"{fields['id']}  too small to hold a time: a counter's value, or an ID that was cut short"
     names = ("datacenter", "worker", "sequence", "gene")
     return "  ".join(
         [

@@ -131,8 +131,9 @@ def render(report: dict[str, Any], show_all: bool) -> RenderableType:
 def bar(start_ms: int, end_ms: int, lease_ms: int) -> str:
     """What is left of a window, in milliseconds from now. Its past may be older than its holder."""
     cell_ms = lease_ms / CELLS
-    return "│" + "".join(
-        "█" if max(start_ms, cell * cell_ms) < min(end_ms, (cell + 1) * cell_ms) else "·"
+    now, held, free = "│█·" if sys.stdout.encoding.lower().startswith("utf") else "|#."
+    return now + "".join(
+        held if max(start_ms, cell * cell_ms) < min(end_ms, (cell + 1) * cell_ms) else free
         for cell in range(CELLS)
     )
 

@@ -1,15 +1,13 @@
 """`ringid public`: between IDs and public IDs."""
 
 import os
-import sys
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
 
-from ringid.cli.common import read_items, say
+from ringid.cli.common import for_each_item
 from ringid.cli.negatives import NegativesAreValues
-from ringid.errors import ConfigError, InvalidId
+from ringid.errors import ConfigError
 from ringid.public_id import PublicId
 
 KEYS_VARIABLE = "RINGID_PUBLIC_KEYS"
@@ -35,7 +33,8 @@ def public() -> None:
 @_file_option
 def encode(prefix: str, ids: tuple[str, ...], plain: bool, keys_file: str | None) -> None:
     """Print the public form of IDs. Without any, read one a line from stdin."""
-    _convert(_codec(prefix, plain, keys_file).encode, ids)
+    codec = _codec(prefix, plain, keys_file)
+    for_each_item(ids, lambda id: print(codec.encode(id)))
 
 
 @public.command(cls=NegativesAreValues)
@@ -45,7 +44,8 @@ def encode(prefix: str, ids: tuple[str, ...], plain: bool, keys_file: str | None
 @_file_option
 def decode(prefix: str, texts: tuple[str, ...], plain: bool, keys_file: str | None) -> None:
     """Print the IDs in public IDs. Without any, read one a line from stdin."""
-    _convert(_codec(prefix, plain, keys_file).decode, texts)
+    codec = _codec(prefix, plain, keys_file)
+    for_each_item(texts, lambda text: print(codec.decode(text)))
 
 
 def _codec(prefix: str, plain: bool, keys_file: str | None) -> PublicId:
@@ -59,14 +59,3 @@ def _codec(prefix: str, plain: bool, keys_file: str | None) -> PublicId:
     if not (keys := os.environ.get(KEYS_VARIABLE)):
         raise ConfigError(f"{KEYS_VARIABLE} is empty or not set: set it, or give --keys-file or --plain")
     return PublicId(prefix, keys=keys)
-
-
-def _convert(convert: Callable[[str], object], arguments: Sequence[str]) -> None:
-    has_failed = False
-    for place, text in read_items(arguments):
-        try:
-            print(convert(text))
-        except InvalidId as error:
-            say(f"{place}{error}")
-            has_failed = True
-    sys.exit(1 if has_failed else 0)

@@ -133,7 +133,7 @@ def test_decode_as_json_with_a_uuid_and_a_fallback_id():
         1645557742000,
         True,
     )
-    assert "fallback range" in ringid("decode", "42").stdout
+    assert "or an ID that was cut short" in ringid("decode", "42").stdout
     assert json.loads(ringid("decode", "--json", input="").stdout) == []
 
 
