@@ -16,7 +16,7 @@ they have been granted again meanwhile.
 
 Copies of one process, restored from a snapshot, share a token. So a record is a node's own only if the node
 proposed that very record, and any other with its token is a *twin's*. Two copies may propose the same
-record, so a node whose lease has lapsed asks under a new token, and then only one of them can succeed.
+record, so a node that may be a copy, or whose window is over, asks under a new token. Only one can succeed.
 """
 
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ from ringid.errors import ClockError, ConfigError, Unavailable
 
 FENCE_MARGIN_MS = 2000
 HEADER_DEADLINE_MS = 1000
-MAX_PROPOSED = 32
+MAX_PROPOSED = 32  # a write that lands after this many later ones have failed is taken for a twin's
 NEVER_USED = Record(None, "", 0, 0, None)
 
 
@@ -142,20 +142,17 @@ def learn(me: Applicant, view: View) -> Applicant:
     )
 
 
-def has_lapsed(view: View, me: Applicant) -> bool:
-    """Whether the node has no window to go on with, and so a copy may have taken its lease over."""
-    return me.is_suspended or me.acknowledged_ms < view.node_ms
+def must_start_over(view: View, me: Applicant) -> bool:
+    """Whether a copy has taken the node's lease over, or may have. The node must then drop its windows."""
+    return me.is_suspended or me.acknowledged_ms < view.node_ms or has_twin(view, me)
 
 
-def with_new_token(view: View, me: Applicant, token: str) -> Applicant:
-    """For a node whose lease has lapsed. Another's record in place of its own is then no sign of a loss."""
+def start_over(view: View, me: Applicant, new_token: str) -> Applicant:
+    """Another's record in place of the node's own may be a copy's, and so is no sign of a loss."""
     is_replaced = _last_record(view, me) and me.worker != own_worker(view, me)
-    return replace(me, token=token, acknowledged_ms=0 if is_replaced else me.acknowledged_ms)
-
-
-def disowned(me: Applicant) -> Applicant:
-    """The node leaves its lease to a twin, and so must claim afresh."""
-    return replace(me, proposed=(), acknowledged_ms=0)
+    acknowledged_ms = 0 if is_replaced else me.acknowledged_ms
+    proposed = () if has_twin(view, me) else me.proposed
+    return replace(me, token=new_token, acknowledged_ms=acknowledged_ms, proposed=proposed)
 
 
 def proposing(me: Applicant, view: View, grant: Grant) -> Applicant:
@@ -278,7 +275,7 @@ def usurper(view: View, me: Applicant) -> Record | None:
     A new incarnation grants nothing before its fence, so there such a record is merely an old one.
     """
     record = _last_record(view, me)
-    is_new_incarnation = not me.durable and view.reading.incarnation != me.acknowledged_by
+    is_new_incarnation = not me.durable and not view.reading.continues(me.acknowledged_by)
     if record is None or _bears_own_token(record, me) or is_new_incarnation:
         return None
     return record if record.start_ms < me.acknowledged_ms else None
@@ -294,7 +291,7 @@ def fence_due(view: View, me: Applicant) -> str | None:
         return "the store was deleted or replaced while a lease ran"
     if view.header is None:
         return None if me.empty_means_new else "the namespace is new or was wiped"
-    if not me.durable and view.header.incarnation != view.reading.incarnation:
+    if not me.durable and not view.reading.continues(view.header.incarnation):
         return "the store has restarted or failed over"
     if me.lease_ms > view.header.lease_ms:
         return "the lease was raised"  # the recorded one may date from after a wipe
@@ -304,15 +301,17 @@ def fence_due(view: View, me: Applicant) -> str | None:
 
 
 def mend_header(view: View, me: Applicant) -> NewHeader | None:
-    """Write the fence that is due, create the namespace, or record the fallback tag."""
+    """Write the fence that is due, create the namespace, or record the fallback tag or a clean restart."""
     if view.header is None and me.may_create is False:
         raise Unavailable(
             "the namespace does not exist, and create is false: check the URL and the namespace, "
-            "and if they are right, run `ringid init`"
+            "and if they are right, run `ringid init`, or in Django `manage.py migrate`"
         )
     old = view.header or Header(me.layout, me.lease_ms, 0, view.reading.incarnation, None)
     fence_ms = max(old.fence_ms, view.reading.forgotten_ms)
     new = replace(old, fence_ms=fence_ms, fallback_tag=old.fallback_tag or me.fallback_tag)
+    if old.incarnation == view.reading.follows:  # or the next restart, or a node of 0.2.0, would fence
+        new = replace(new, incarnation=view.reading.incarnation)
     if reason := fence_due(view, me):
         # A checkpoint that a fast clock set is left to its record, or it would hold up every node.
         forgotten_ms = me.acknowledged_ms if is_forgotten(view, me) else 0

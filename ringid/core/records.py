@@ -42,6 +42,11 @@ class Reading:
     fields: dict[str, str]
     is_replica: bool = False  # so it may be out of date, and is only for people to look at
     forgotten_ms: int = 0  # the end of the latest window that the store knows it has lost, above the fence
+    follows: str | None = None  # an incarnation that ended cleanly just before this one, and so lost no write
+
+    def continues(self, incarnation: str) -> bool:
+        """Whether every write that this incarnation acknowledged should still be there."""
+        return incarnation in (self.incarnation, self.follows)
 
 
 @dataclass(frozen=True)

@@ -254,13 +254,12 @@ class Keeper:
         return view
 
     def _part_from_copies(self, view: lease.View) -> None:
-        if has_twin := lease.has_twin(view, self.me):
-            self.me = lease.disowned(self.me)
-        if lease.has_lapsed(view, self.me):
+        has_twin = lease.has_twin(view, self.me)
+        if lease.must_start_over(view, self.me):
             self._filler.forget_windows()
-            self.me = lease.with_new_token(view, self.me, new_token())
+            self.me = lease.start_over(view, self.me, new_token())
             self._rng.seed(self.me.token)  # or all copies would choose the same worker ID
-        if has_twin:
+        if has_twin and not self.me.is_suspended:  # one that knew has issued nothing since
             log.error(
                 "a copy of this process has renewed the lease on worker ID %d, so IDs may have been "
                 "repeated. This node claims afresh: call ringid.after_restore() when a snapshot is restored",

@@ -51,6 +51,9 @@ class Store(ABC):
     @abstractmethod
     async def write(self, write: Write) -> Outcome: ...
 
+    async def prepare(self) -> None:  # noqa: B027 - most stores need nothing
+        """For `init`: make whatever a user with fewer privileges will need."""
+
     async def rivals(self, *, reserve: bool = False) -> list[str]:
         """The server's other namespaces, each as a message names it, such as `'orders' in database 1`.
 

@@ -219,6 +219,13 @@ def test_a_fence_covers_the_forgotten_checkpoint_whatever_the_clocks_say():
     assert written(step.write).fence_ms == NOW + 10**7
 
 
+@pytest.mark.parametrize(("follows", "is_fenced"), [("first", False), ("second", True), (None, True)])
+def test_only_a_clean_restart_from_the_headers_own_incarnation_needs_no_fence(follows, is_fenced):
+    seen = view(incarnation="third")
+    header = written(decide(replace(seen, reading=replace(seen.reading, follows=follows))).write)
+    assert (header.incarnation, header.fence_ms > NOW) == ("third", is_fenced)
+
+
 def test_a_claim_behind_a_fence_says_so_and_its_release_keeps_the_invariant():
     header = replace(HEADER, fence_ms=NOW + LEASE + 2000)
     record = written(decide(view(header=header, skew=-4000)).write)

@@ -22,25 +22,30 @@ class Line(MemoryStore):
     def __init__(self, world, is_local):
         super().__init__(world.url, "default", world.loop.wall)
         self.is_local, self.writes, self.widest_read = is_local, [], 0
+        self.calls = []
 
-    async def _travel(self):
+    async def _travel(self, call):
+        self.calls.append(call)
         await asyncio.sleep(self.delay_s)
         if self.is_cut:
             raise Unavailable("the line is cut")
 
     async def read(self, fields=None):
-        await self._travel()
+        await self._travel("read")
         reading = await super().read(fields)
         self.widest_read = max(self.widest_read, len(reading.fields))
         return reading
 
     async def write(self, write):
-        await self._travel()
+        await self._travel("write")
         self.writes.append(self._wall())
         outcome = await super().write(write)
         if self.loses_replies:
             raise Unavailable("the reply was lost")
         return outcome
+
+    async def close(self):
+        self.calls.append("close")
 
 
 class World:
@@ -49,11 +54,12 @@ class World:
         self.rng = Random(0)
         self.fields = Line(self, True).fields
 
-    def node(self, skew_s=0, is_local=True, starts_short=False, **settings):
+    def node(self, skew_s=0, is_local=True, is_costly=False, starts_short=False, **settings):
         skew = [skew_s]
         clocks = {"wall_clock": lambda: self.loop.wall() + skew[0], "monotonic_clock": self.loop.time}
         node = Node(store=Line(self, is_local), rng=Random(self.rng.random()), **clocks, **settings)
         node.skew, node.starts_short = skew, starts_short
+        node.store.is_costly = is_costly
         return node
 
     async def start(self, **settings):

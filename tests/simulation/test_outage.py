@@ -18,8 +18,14 @@ class FailingStore(MemoryStore):
         super().__init__(f"memory://{name}", "default", wall)
         self.fields = {}
         self.failure = None
+        self._is_asked = asyncio.Event()
+
+    async def next_read(self):
+        self._is_asked.clear()
+        await self._is_asked.wait()
 
     async def read(self, fields=None):
+        self._is_asked.set()
         await self._travel()
         return await super().read(fields)
 
@@ -36,7 +42,8 @@ class FailingStore(MemoryStore):
 
 
 async def break_store(store, failure, comes_back, outage_s):
-    await asyncio.sleep(8.9)  # just before a renewal, when the window is at its shortest
+    await asyncio.sleep(10)
+    await store.next_read()  # a renewal, so the window is at its shortest
     store.failure = failure
     await asyncio.sleep(outage_s)
     store.failure = None
@@ -61,13 +68,14 @@ async def take_at_full_rate(node):
     return runs + await node.next_runs(1)
 
 
-async def serve_through(take, failure, comes_back, outage_s=OUTAGE_S):
+async def serve_through(take, failure, comes_back, outage_s=OUTAGE_S, is_costly=False):
     """Take increasing IDs until the window from before the outage is long gone. A refusal raises."""
     loop = asyncio.get_running_loop()
     store = FailingStore("outage", loop.wall)
+    store.is_costly = is_costly
     async with Node(store=store, wall_clock=loop.wall, monotonic_clock=loop.time, rng=Random(1)) as node:
         outage, last = asyncio.create_task(break_store(store, failure, comes_back, outage_s)), 0
-        while loop.time() < 80:
+        while loop.time() < 85:
             for run in await take(node):
                 assert run[0] > last
                 last = run[-1]
@@ -83,6 +91,13 @@ def test_no_call_is_refused_through_a_45_s_outage(take, failure, comes_back):
     assert status["renewal_failures"] > 0
     assert status["fences"] == (comes_back != "as it was")
     assert status["ready"]
+
+
+@pytest.mark.parametrize("comes_back", ["as it was", "restarted"])
+@pytest.mark.parametrize("failure", ["refuses", "hangs"])
+@pytest.mark.parametrize("take", [take_without_waiting, take_at_full_rate])
+def test_a_store_that_is_renewed_less_often_keeps_the_promise(take, failure, comes_back):
+    assert run_virtual(serve_through(take, failure, comes_back, is_costly=True))["renewal_failures"] > 0
 
 
 def test_an_outage_longer_than_the_lease_is_an_error_that_names_the_cause():
