@@ -1,7 +1,7 @@
 import pytest
 
 from tests.harness.simulator.mutants import MUTANTS
-from tests.harness.simulator.mutate import ROOT, MutationError, catch, patched_source
+from tests.harness.simulator.mutate import MutationError, catch, patched_source
 from tests.harness.simulator.referee import CHECKS
 
 COMMON = [mutant for mutant in MUTANTS if not mutant.is_rare]
@@ -18,11 +18,9 @@ def test_every_check_is_shown_to_fail():
     assert {mutant.check for mutant in COMMON} == set(CHECKS)
 
 
-def test_every_mutant_applies_and_is_in_the_docs():
-    page = (ROOT / "docs/design/verification.md").read_text()
+def test_every_mutant_applies():
     for mutant in MUTANTS:
         compile(patched_source(mutant), mutant.name, "exec")
-        assert f"| `{mutant.name}` | {mutant.check} |" in page
 
 
 def test_a_patch_that_no_longer_applies_is_an_error():

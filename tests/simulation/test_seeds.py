@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.harness.simulator.mutate import ROOT
+from tests.harness.simulator.store import Link
 from tests.harness.simulator.world import simulate
 
 SEEDS_PER_CASE = 40
@@ -18,6 +19,7 @@ FAULTS = {
     "clean restart",
     "close and reopen",
     "crash",
+    "deposed primary",
     "delayed reply",
     "delayed request",
     "lease raised",
@@ -30,6 +32,9 @@ FAULTS = {
     "partition",
     "pause",
     "repeated request",
+    "restored with a hook",
+    "restored with a jump",
+    "restored with no sign",
     "second loss within a lease",
     "step of every clock",
     "store clock drift",
@@ -51,6 +56,11 @@ def test_no_fault_breaks_a_promise(first_seed):
         assert result.totals["IDs"] > 0
         faults.update(result.faults)
     assert set(faults) == FAULTS
+
+
+def test_a_deposed_primary_repeats_ids_unless_a_write_needs_a_majority(monkeypatch):
+    monkeypatch.setattr(Link, "has_majority", lambda link: True)
+    assert any(simulate(seed, ["unique"]).failure for seed in [33, *range(200)])
 
 
 def test_a_wipe_is_mended_when_only_a_node_without_create_had_the_longest_lease():

@@ -26,9 +26,9 @@ class Host:
         self.starts_short = world.mishaps_rng.random() < 0.3
         self._world = world
 
-    def boot(self):
+    def boot(self, snapshot=None):
         if self.process is None:
-            self.process = Process(self._world, self)
+            self.process = Process(self._world, self, snapshot)
 
     @property
     def records(self):
@@ -41,22 +41,24 @@ class Host:
 class Process:
     """It has the node's loop, and a second one that plays a thread calling `next_id_nowait`."""
 
-    def __init__(self, world, host):
+    def __init__(self, world, host, snapshot=None):
         self._world, self.host, self._rng = world, host, branch(host.rng)
+        self._snapshot = snapshot
         origin, rate = self._rng.uniform(0, 1e6), 1 + self._rng.choice((0, 1e-5, -1e-4, 1e-3, -1e-3))
         self.loop, self.thread = (VirtualLoop(world.timeline, host.name, origin, rate) for _ in range(2))
         world.loops += [self.loop, self.thread]
         self.tenure = self.node = None
         self.serving = None  # the record from which its latest calm call was served
-        self.is_dead = self._is_last_tenure = False
+        self.is_dead = self._is_last_tenure = self.is_open = False
         self._close_asked = asyncio.Event()
         self._offsets_ms = []
+        self.settings = dict(snapshot.settings if snapshot else host.settings)
         self.node = Node(
             store=Link(world, self, branch(self._rng)),
             wall_clock=self._read_wall,
             monotonic_clock=self.loop.time,
             rng=branch(self._rng),
-            **host.settings,
+            **self.settings,
         )
         self.node.starts_short = host.starts_short
         world.spawn(self.loop, self._live())
@@ -107,11 +109,15 @@ class Process:
         try:
             # The rule may impose two waits: for a pinned worker ID, and then for its window.
             with world.referee.deadline(self.loop, "start", 3 * settings.timeout + 2 * rule_s + close_s):
-                await node.start(wait=self._rng.random() < 0.5)
+                await node.start(wait=self._rng.random() < 0.5 and not self._snapshot)
         except (Unavailable, ConfigError) as error:
             self._check_expected(error)
             world.trace.note(tenure.name, f"fails to start: {without_pid(str(error))}")
             return
+        if self._snapshot:
+            self._snapshot.restore_into(self)
+            self._is_last_tenure = True
+        self.is_open = True
         callers = [
             world.spawn(self.loop, self._call_forever("task 1", branch(self._rng), is_probe=True)),
             world.spawn(self.loop, self._call_forever("task 2", branch(self._rng))),
@@ -120,15 +126,16 @@ class Process:
         try:
             await self._close_asked.wait()
             if kind := self._rng.choice(("nowait", "runs_nowait", None)):
-                await self._call("closer", self._rng, kind)
+                await self.call("closer", self._rng, kind)
             world.trace.note(tenure.name, "closes")
         finally:
+            self.is_open = False
             with world.referee.deadline(self.loop, "close", close_s):
                 await node.close()  # under the callers' feet
             self.serving = None
             for caller in callers:
                 caller.cancel()
-        if await self._call("closer", self._rng, "nowait"):
+        if await self.call("closer", self._rng, "nowait"):
             world.referee.fail("covered", f"{tenure.name} issued an ID after it had closed")
 
     def _check_expected(self, error):
@@ -140,14 +147,14 @@ class Process:
         kinds = ("nowait", "nowait", "runs_nowait") if caller == "thread" else ("one", "one", "batch")
         gap_s = world.plan.lease_s * rng.choice((0.1, 0.3, 1))
         while not world.is_calm:
-            await self._call(caller, rng, rng.choice(kinds))
+            await self.call(caller, rng, rng.choice(kinds))
             is_burst = rng.random() < 0.5
             await asyncio.sleep(rng.uniform(0, world.plan.layout.tick_ms / 500 if is_burst else 2 * gap_s))
         while is_probe:
-            self.serving = await self._call(caller, rng, "one")
+            self.serving = await self.call(caller, rng, "one")
             await asyncio.sleep(world.probe_s)
 
-    async def _call(self, caller, rng, kind):
+    async def call(self, caller, rng, kind):
         """Make one call and have it judged. Returns the record that served it, if any did."""
         referee, tenure, settings = self._world.referee, self.tenure, self.node.settings
         self._note_offset()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 class Mutant(NamedTuple):
     name: str
+    what: str
     check: str  # the one that must catch it; the others are off, so "unique" means a real duplicate
     hint: int  # a seed that caught it once, and is tried first
     file: str
@@ -16,6 +17,7 @@ class Mutant(NamedTuple):
 MUTANTS = [
     Mutant(
         "no-fence",
+        "An empty store is taken to be new",
         "unique",
         2,
         "core/lease.py",
@@ -24,22 +26,25 @@ MUTANTS = [
     ),
     Mutant(
         "restart-unnoticed",
+        "The store's incarnation is not compared with the header's",
         "unique",
         2,
         "core/lease.py",
-        "if not me.durable and view.header.incarnation != view.reading.incarnation:",
+        "if not me.durable and not view.reading.continues(view.header.incarnation):",
         "if False:",
     ),
     Mutant(
         "window-not-cut-at-fence",
+        "The fence is written, but grants ignore it",
         "unique",
         19,
         "core/lease.py",
         "max(start_ms, fence_ms)",
-        "start_ms if is_own(view, me, worker) else old.checkpoint_ms",  # a claim's start has the fence too
+        "start_ms if is_own(view, me, worker) else old.checkpoint_ms",
     ),
     Mutant(
         "fence-without-lease",
+        "The fence lies only the margin ahead",
         "unique",
         0,
         "core/lease.py",
@@ -48,6 +53,7 @@ MUTANTS = [
     ),
     Mutant(
         "fence-without-margin",
+        "The fence lies only a lease ahead",
         "disjoint",
         4,
         "core/lease.py",
@@ -56,6 +62,7 @@ MUTANTS = [
     ),
     Mutant(
         "fence-from-smaller-clock",
+        "The fence starts from the slower clock",
         "disjoint",
         87,
         "core/lease.py",
@@ -65,6 +72,7 @@ MUTANTS = [
     ),
     Mutant(
         "fence-without-deadline",
+        "A delayed fence is still written",
         "disjoint",
         246,
         "core/lease.py",
@@ -74,6 +82,7 @@ MUTANTS = [
     ),
     Mutant(
         "fence-without-skew-check",
+        "A node with a false clock may fence",
         "serves",
         2,
         "core/lease.py",
@@ -83,6 +92,7 @@ MUTANTS = [
     ),
     Mutant(
         "renewal-while-fence-due",
+        "A holder renews without fencing first",
         "invariant",
         10,
         "core/lease.py",
@@ -92,6 +102,7 @@ MUTANTS = [
     ),
     Mutant(
         "longest-lease-forgotten",
+        "A node fences with its own lease after seeing a longer one",
         "disjoint",
         419,
         "core/lease.py",
@@ -101,6 +112,7 @@ MUTANTS = [
     ),
     Mutant(
         "checkpoint-from-node-clock",
+        "The checkpoint ignores the store's clock",
         "invariant",
         0,
         "core/lease.py",
@@ -109,6 +121,7 @@ MUTANTS = [
     ),
     Mutant(
         "checkpoint-can-fall",
+        "A grant may lower the checkpoint",
         "disjoint",
         0,
         "core/lease.py",
@@ -118,6 +131,7 @@ MUTANTS = [
     ),
     Mutant(
         "claim-starts-now",
+        "A claim starts at the clock, not at the old checkpoint",
         "unique",
         6,
         "core/lease.py",
@@ -126,6 +140,7 @@ MUTANTS = [
     ),
     Mutant(
         "token-not-compared",
+        "A node renews a worker ID that another has taken",
         "unique",
         1,
         "core/lease.py",
@@ -134,6 +149,7 @@ MUTANTS = [
     ),
     Mutant(
         "release-below-start",
+        "A release may lower the checkpoint below the window's start",
         "disjoint",
         31,
         "core/lease.py",
@@ -143,6 +159,7 @@ MUTANTS = [
     ),
     Mutant(
         "release-forgets-last-tick",
+        "A release gives back the last tick used",
         "unique",
         12,
         "core/filler.py",
@@ -151,6 +168,7 @@ MUTANTS = [
     ),
     Mutant(
         "issue-before-checkpoint",
+        "A window is used before its checkpoint is written",
         "unique",
         3,
         "node/keeper.py",
@@ -159,6 +177,7 @@ MUTANTS = [
     ),
     Mutant(
         "write-ignores-record",
+        "A write succeeds although the record has changed",
         "unique",
         2,
         "stores/base.py",
@@ -167,6 +186,7 @@ MUTANTS = [
     ),
     Mutant(
         "windows-merged",
+        "Two windows are joined across a gap",
         "unique",
         33,
         "core/filler.py",
@@ -177,6 +197,7 @@ MUTANTS = [
     ),
     Mutant(
         "window-starts-a-tick-early",
+        "A window includes the tick at its start",
         "covered",
         0,
         "core/filler.py",
@@ -184,7 +205,8 @@ MUTANTS = [
         "layout.tick_at(window.start_ms)",
     ),
     Mutant(
-        "jump-forgets-last-tick",
+        "step-forgets-last-tick",
+        "After a clock step, filling starts again from the clock",
         "ordered",
         0,
         "core/filler.py",
@@ -192,7 +214,8 @@ MUTANTS = [
         "0 * self.ring.empty()",
     ),
     Mutant(
-        "jump-keeps-ring",
+        "step-keeps-ring",
+        "A clock step leaves the ring as it was",
         "fresh",
         0,
         "core/filler.py",
@@ -201,6 +224,7 @@ MUTANTS = [
     ),
     Mutant(
         "retired-slot-not-exhausted",
+        "A caller can still take from a retired slot",
         "covered",
         10,
         "core/ring_py.py",
@@ -209,6 +233,7 @@ MUTANTS = [
     ),
     Mutant(
         "slots-stale-too-late",
+        "Slots live one tick too long",
         "fresh",
         0,
         "core/filler.py",
@@ -217,6 +242,7 @@ MUTANTS = [
     ),
     Mutant(
         "borrows-too-far",
+        "A node borrows 1 ms too much",
         "fresh",
         1,
         "core/filler.py",
@@ -225,6 +251,7 @@ MUTANTS = [
     ),
     Mutant(
         "store-call-without-deadline",
+        "A node waits for ever for a lost reply",
         "serves",
         0,
         "stores/timed.py",
@@ -233,15 +260,18 @@ MUTANTS = [
     ),
     Mutant(
         "lost-lease-not-reclaimed",
+        "A node that lost its lease never claims another",
         "serves",
         3,
         "node/keeper.py",
         "if lease.own_worker(view, self.me) is not None:",
         "if lease.own_worker(view, self.me) is None:\n"
-        "                raise Unavailable('lost')\n            else:",
+        "                raise Unavailable('lost')\n"
+        "            else:",
     ),
     Mutant(
         "wait-without-timeout",
+        "A call waits past timeout",
         "honest",
         0,
         "node/producer.py",
@@ -250,6 +280,7 @@ MUTANTS = [
     ),
     Mutant(
         "restore-unnoticed",
+        "A node that the store has forgotten renews without a fence",
         "unique",
         14,
         "core/lease.py",
@@ -258,6 +289,7 @@ MUTANTS = [
     ),
     Mutant(
         "usurped-windows-kept",
+        "A node keeps its windows although its worker ID was granted again",
         "covered",
         3,
         "node/loss_alarm.py",
@@ -266,6 +298,7 @@ MUTANTS = [
     ),
     Mutant(
         "usurper-hidden-by-fence",
+        "A node whose worker ID was granted again keeps its windows if another has fenced first",
         "covered",
         3,
         "core/lease.py",
@@ -274,6 +307,7 @@ MUTANTS = [
     ),
     Mutant(
         "fence-from-short-checkpoint",
+        "A node that starts short fences only that far",
         "disjoint",
         2,
         "core/lease.py",
@@ -282,6 +316,7 @@ MUTANTS = [
     ),
     Mutant(
         "short-checkpoint-beyond-lease",
+        "Skew and borrowed time carry a short checkpoint past the lease",
         "invariant",
         1,
         "core/lease.py",
@@ -290,6 +325,7 @@ MUTANTS = [
     ),
     Mutant(
         "create-ignored",
+        "A node with create=false creates the namespace",
         "honest",
         7,
         "core/lease.py",
@@ -298,6 +334,7 @@ MUTANTS = [
     ),
     Mutant(
         "other-layout-closes-for-good",
+        "A running node closes when it meets another layout",
         "serves",
         6,
         "node/keeper.py",
@@ -306,10 +343,56 @@ MUTANTS = [
     ),
     Mutant(
         "log-filter-ends-task",
+        "A log filter's exception reaches ringid",
         "honest",
         30,
         "_util/background.py",
         "with suppress(Exception):",
         "with suppress():",
+    ),
+    Mutant(
+        "confirmation-under-old-token",
+        "A restored copy asks the store under the token that all copies have",
+        "honest",
+        0,
+        "core/lease.py",
+        "return me.is_suspended or me.acknowledged_ms",
+        "return me.acknowledged_ms",
+    ),
+    Mutant(
+        "twin-unnoticed",
+        "Any record with the node's token counts as its own",
+        "disjoint",
+        0,
+        "core/lease.py",
+        " and record.checkpoint_ms < me.acknowledged_ms",
+        "",
+    ),
+    Mutant(
+        "lost-reply-taken-for-twin",
+        "A node forgets a write that may yet arrive",
+        "honest",
+        0,
+        "core/lease.py",
+        "(*others, *old, (worker, grant.record))",
+        "(*old, (worker, grant.record))",
+    ),
+    Mutant(
+        "jump-unnoticed",
+        "A jump of the clock is only a step",
+        "covered",
+        0,
+        "core/clock.py",
+        "on_jump()  #",
+        "pass  #",
+    ),
+    Mutant(
+        "suspension-keeps-windows",
+        "A restored copy goes on with the windows that it holds",
+        "covered",
+        0,
+        "core/filler.py",
+        "self.suspension = object()",
+        "pass",
     ),
 ]

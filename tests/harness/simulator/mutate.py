@@ -79,7 +79,7 @@ def main(names, seeds, trace):
                 click.echo("\n".join(found["trace"]))
             click.echo(f"{mutant.name:<28} seed {found['seed']:<5} {mutant.check:<9} {found['how']}")
         else:
-            click.echo(f"{mutant.name:<28} SURVIVED '{mutant.check}' through {seeds:,} seeds")
+            click.echo(f"{mutant.name:<28} SURVIVED '{mutant.check}' through {seeds:,} seeds: {mutant.what}")
     click.echo(f"caught {caught} of {len(chosen)}")
     if caught < len(chosen):
         raise SystemExit(1)

@@ -9,6 +9,7 @@ import traceback
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ringid.core.records import Write
 from tests.harness.simulator.trace import at
@@ -31,8 +32,10 @@ class Tenure:
     last_issued_ms: dict = field(default_factory=dict)  # by record
     granted: Write | None = None  # the latest that it knows to have succeeded
     tokens: set = field(default_factory=set)  # all that it has written under
+    proposed: set = field(default_factory=set)  # every record that it has tried to write
     is_replaced: bool = False  # it has been shown another's record in place of its latest grant
-    drops: int = 0  # how often it has been shown that its windows were granted again
+    drops: int = 0  # how often it has been shown that its windows were granted again, or been restored
+    floor_ms: int = 0  # up to here, its windows are those of the process that it was copied from
 
 
 @dataclass(eq=False)
@@ -55,7 +58,8 @@ class Referee:
         self._last_by_caller = {}
         self._windows = defaultdict(list)  # by record
         self._deadlines = {}
-        trace.on_exception = self.unexpected
+        self.has_twins = False
+        trace.on_exception, trace.on_error = self.unexpected, self._check_alarm
 
     def fail(self, check, text):
         if check in self._checks and not self.failure:
@@ -66,6 +70,10 @@ class Referee:
 
     def unexpected(self, error):
         self.fail("honest", "".join(traceback.format_exception(error)).rstrip())
+
+    def _check_alarm(self, text):
+        if "a copy of this process has renewed" in text and not self.has_twins:
+            self.fail("honest", f"a false alarm: {text}")
 
     @contextmanager
     def deadline(self, loop, what, seconds):
@@ -165,26 +173,36 @@ class Referee:
         fence_ms = json.loads(reading.fields.get("header", '{"fence_ms": 0}'))["fence_ms"]
         found = json.loads(reading.fields.get(tenure.granted.field, '{"token": null, "start_ms": 0}'))
         covered_ms = found["checkpoint_ms" if found["token"] in tenure.tokens else "start_ms"]
-        tenure.is_replaced |= tenure.granted.field in reading.fields and found["token"] not in tenure.tokens
+        tenure.is_replaced |= reading.fields.get(tenure.granted.field) not in (None, *tenure.proposed)
         is_same_run = reading.incarnation == tenure.granted.incarnation
         if found["token"] == STRANGER and is_same_run and covered_ms < own["checkpoint_ms"]:
             tenure.drops += 1
         return own["checkpoint_ms"] > max(fence_ms, covered_ms)
 
-    def acknowledged(self, tenure, write):
-        """A node has learnt that its write to a record succeeded."""
+    def restored(self, tenure, used_ms):
+        """A node has had a sign that it is a copy, so it holds only what it has used."""
+        tenure.drops += 1
+        tenure.floor_ms = max(tenure.floor_ms, used_ms)
+        for window in chain(*self._windows.values()):
+            if window.tenure is tenure:
+                window.end_ms = min(window.end_ms, used_ms)
+
+    def acknowledged(self, tenure, write, drops):
+        """A node has learnt that its write to a record succeeded. `drops` is the tenure's at the read."""
         new = json.loads(write.value)
         if new["token"] is None:
             return
         fence_ms = json.loads(write.old_header)["fence_ms"] if write.old_header else 0
         tenure.fenced_until_ms = max(tenure.fenced_until_ms, fence_ms + tenure.lease_ms)
-        window = _Window(tenure, max(new["start_ms"], fence_ms), new["checkpoint_ms"], tenure.drops)
         tenure.granted, tenure.is_replaced = write, False
+        if drops < tenure.drops:
+            return
+        window = _Window(tenure, max(new["start_ms"], fence_ms, tenure.floor_ms), new["checkpoint_ms"], drops)
         windows = self._windows[write.field]
         for other in list(windows):
             if other.tenure is not tenure:
                 if max(window.start_ms, other.start_ms) < min(window.end_ms, other.end_ms):
                     self.fail("disjoint", f"on {write.field}, {window} overlaps {other}")
-            elif other.start_ms == window.start_ms and other.end_ms <= window.end_ms:
+            elif (other.start_ms, other.drops) == (window.start_ms, drops) and other.end_ms <= window.end_ms:
                 windows.remove(other)
         windows.append(window)

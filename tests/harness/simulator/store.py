@@ -1,5 +1,6 @@
 """A store that can lose writes, and each node's unreliable link to it."""
 
+import copy
 import json
 from dataclasses import dataclass
 
@@ -60,6 +61,13 @@ class Server:
         if writes_lost:
             self.roll_back(writes_lost)
 
+    def fail_over(self, writes_lost):
+        """Become the successor, and return the old primary, which goes on taking writes."""
+        deposed = copy.copy(self)
+        deposed._history = []
+        self.restart(writes_lost)
+        return deposed
+
 
 @dataclass
 class Weather:
@@ -68,6 +76,7 @@ class Weather:
     requests_cut: int = 0  # partitions may overlap, so these count them
     replies_cut: int = 0
     trouble: float = 0.0  # the chance of each of loss, delay and repetition
+    deposed: Server | None = None  # the old primary, while the host is cut off with it
 
 
 class Link(Store):
@@ -75,39 +84,48 @@ class Link(Store):
 
     def __init__(self, world, process, rng):
         self._world, self._process = world, process
-        self._server, self._rng = world.server, rng
-        self._read_ms = self._steps_at_read = 0
+        self._weather, self._rng = process.host.weather, rng
+        self._read_ms = self._steps_at_read = self._drops_at_read = 0
         self._witnessed = None  # the roll-back whose loss the latest read showed to this node
-        self._may_create = process.host.settings["create"]
+        self.may_create = process.host.settings["create"]
+
+    def has_majority(self):
+        """The vote that comes between a read and its write."""
+        return not self._weather.deposed
 
     async def read(self, fields=None):
-        server = self._server
+        tenure = self._process.tenure
+        drops = tenure.drops
 
-        def execute():
+        def execute(server):
             found = {name: server.fields[name] for name in fields or server.fields if name in server.fields}
             return Reading(server.now_ms, server.incarnation, found), server.clock.steps, server.roll_backs
 
         reading, self._steps_at_read, roll_backs = await self._call(execute, "read")
         self._read_ms = reading.now_ms
-        tenure = self._process.tenure
+        restores = tenure.drops - drops
         self._witnessed = roll_backs if self._world.referee.shown(tenure, reading) else None
+        self._drops_at_read = tenure.drops - restores
         if header := reading.fields.get(HEADER_FIELD):
-            self._may_create = True
+            self.may_create = True
             tenure.lease_ms = max(tenure.lease_ms, json.loads(header)["lease_ms"])
         return reading
 
     async def write(self, write):
-        server, world, tenure = self._server, self._world, self._process.tenure
-        read_ms, breach = self._read_ms, self._breach_of_assumptions()
+        world, tenure = self._world, self._process.tenure
+        read_ms, drops, breach = self._read_ms, self._drops_at_read, self._breach_of_assumptions()
         token = json.loads(write.value).get("token")
         # A node that takes a new token may be a copy, and takes another's record for that of a copy too.
         is_witness = token and (token in tenure.tokens or not tenure.is_replaced)
         witnessed = self._witnessed if is_witness else None
         tenure.tokens |= {token} - {None}
-        if write.old_header is None and not self._may_create:
+        tenure.proposed.add(write.value)
+        if not self.has_majority():
+            raise Unavailable("no majority names this primary")
+        if write.old_header is None and not self.may_create:
             world.referee.fail("honest", f"{tenure.name} founds the namespace, though create is false")
 
-        def execute():
+        def execute(server):
             if server.awaits_witness and write.field != HEADER_FIELD and witnessed != server.roll_backs:
                 world.trace.note("store", f"drops a write from {tenure.name}, which cannot see the restore")
                 return None
@@ -125,7 +143,7 @@ class Link(Store):
 
         outcome = await self._call(execute, "write")
         if outcome is Outcome.WRITTEN and write.field != HEADER_FIELD:
-            world.referee.acknowledged(tenure, write)
+            world.referee.acknowledged(tenure, write, drops)
         return outcome
 
     def _breach_of_assumptions(self):
@@ -133,7 +151,7 @@ class Link(Store):
 
         Such a request is lost. That leaves the faults themselves free, so runs reach the very edge.
         """
-        server, clock = self._server, self._process.tracked_clock
+        server, clock = self._world.server, self._process.tracked_clock
         at_read, lease_ms = (self._steps_at_read, clock.offset_ms), self._process.tenure.lease_ms
 
         def breach():
@@ -150,7 +168,7 @@ class Link(Store):
     async def _call(self, execute, what):
         if self._process.is_dead:
             raise Unavailable("the process is dead")
-        world, loop, weather = self._world, self._process.loop, self._process.host.weather
+        world, loop, weather = self._world, self._process.loop, self._weather
         reply = loop.create_future()
 
         def deliver(result):
@@ -158,7 +176,8 @@ class Link(Store):
                 (reply.set_exception if isinstance(result, Exception) else reply.set_result)(result)
 
         def arrive():
-            result = None if weather.requests_cut or self._server.outages else execute()
+            is_cut = weather.requests_cut or world.server.outages
+            result = None if is_cut else execute(weather.deposed or world.server)
             if result is None or weather.replies_cut or self._strikes("lost reply", what):
                 lose()
             else:
@@ -184,7 +203,7 @@ class Link(Store):
         return await reply
 
     def _strikes(self, kind, what):
-        if strikes := self._rng.random() < self._process.host.weather.trouble:
+        if strikes := self._rng.random() < self._weather.trouble:
             self._world.trace.fault(kind, self._process.loop.name, what)
         return strikes
 

@@ -13,13 +13,13 @@ def at(unix_ms):
 
 
 class Trace(logging.Handler):
-    """Also takes the nodes' own log lines, and passes on any that reports an exception."""
+    """Also takes the nodes' own log lines, and passes on errors and exceptions."""
 
     def __init__(self, timeline):
         super().__init__()
         self.lines = []
         self.faults = Counter()
-        self.on_exception = None
+        self.on_exception = self.on_error = None
         self._timeline = timeline
 
     def note(self, who, text):
@@ -33,6 +33,8 @@ class Trace(logging.Handler):
         self.note(self._timeline.running.name, f"logs: {without_pid(record.getMessage())}")
         if record.exc_info:
             self.on_exception(record.exc_info[1])
+        if record.levelno >= logging.ERROR:
+            self.on_error(record.getMessage())
 
 
 def without_pid(text):

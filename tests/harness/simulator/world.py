@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from random import Random
 from unittest import mock
 
-from tests.harness.simulator import faults, mishaps
+from tests.harness.simulator import doubles, faults, mishaps
 from tests.harness.simulator.hosts import Host
 from tests.harness.simulator.plan import branch, make_plan, vary
 from tests.harness.simulator.referee import CHECKS, FENCE_MARGIN_MS, Referee
@@ -19,6 +19,7 @@ from tests.harness.virtual import Stuck, Timeline, VirtualLoop, seeded_tokens
 
 TRACE_TAIL = 60
 MISHAP_SHARE = 0.5  # of the runs
+DOUBLES_SHARE = 0.4
 RETRIES_S = 5  # room for a node's pauses between attempts, and for the wait before it is opened again
 
 
@@ -50,6 +51,7 @@ class World:
         self.rng = Random(seed)
         self.plan = plan = make_plan(self.rng)
         self.mishaps_rng = Random(f"mishaps {seed}")
+        self._doubles_rng = Random(f"doubles {seed}")
         vary(plan, self.mishaps_rng)
         self.hostname = hostname
         self.timeline = Timeline()
@@ -119,7 +121,9 @@ class World:
         weights = [faults.WEIGHTS[kind] for kind in kinds]
         mean_gap_s = self.plan.faulty_s / self.rng.choice((8, 20, 40))
         if self.mishaps_rng.random() < MISHAP_SHARE:
-            self._faults.append(self.spawn(self.loop, self._inject_mishaps(self.mishaps_rng)))
+            self._faults.append(self.spawn(self.loop, self._inject_few(self.mishaps_rng, mishaps.WEIGHTS)))
+        if self._doubles_rng.random() < DOUBLES_SHARE:
+            self._faults.append(self.spawn(self.loop, self._inject_few(self._doubles_rng, doubles.WEIGHTS)))
         while self.timeline.now < self.plan.faulty_s:
             await asyncio.sleep(self.rng.uniform(0, 2 * mean_gap_s))
             self.spawn_fault(self.rng.choices(kinds, weights)[0], self.rng, self.rng.choice(self.hosts))
@@ -127,10 +131,10 @@ class World:
         while self._faults:
             await self._faults.pop()
 
-    async def _inject_mishaps(self, rng):
+    async def _inject_few(self, rng, weights):
         for _ in range(count := rng.randint(1, 5)):
             await asyncio.sleep(rng.uniform(0, self.plan.faulty_s / count))
-            (kind,) = rng.choices(list(mishaps.WEIGHTS), list(mishaps.WEIGHTS.values()))
+            (kind,) = rng.choices(list(weights), list(weights.values()))
             self.spawn_fault(kind, rng, rng.choice(self.hosts))
 
     async def _expect_service(self):
