@@ -25,6 +25,7 @@ _PUBLIC = re.compile(
     _FLAGS,
 )
 _LABEL = re.compile(r"""\A["']?id["']?\s*[:=]""", _FLAGS)
+_BRACKET = re.compile(r'(ids": ?)?[][{}]?')  # a line of indented JSON that holds no ID
 _LITERAL = re.compile(r"([1-9][0-9]*)[nL]")  # as JavaScript and Java write a 64-bit number
 _WRAPPING = " \t\r\n\u00a0,;\"'`\u2018\u2019\u201c\u201d"
 
@@ -64,11 +65,13 @@ def decode_pasted(value: object, layout: "Layout") -> "Decoded | DecodedUuid":
 
 
 def ids_in(pasted: str) -> list[object]:
-    """What may be IDs, without their wrapping. Only the `ids` of a JSON object are not just one."""
+    """What may be IDs, without their wrapping. There are several only in the `ids` of a JSON object."""
     if len(pasted) > MAX_LINE_CHARS:
         raise InvalidId(f"{show(pasted)} is over {MAX_LINE_CHARS:,} characters long: expected one ID")
     text = values.visible(pasted).strip(_WRAPPING)
     text = re.sub(r"(?<!\.)\.\Z", "", text).strip(_WRAPPING)  # a full stop, and not the end of "..."
+    if _BRACKET.fullmatch(text):
+        return []
     if not text.startswith("{") or _UUID.fullmatch(text):
         return [_LABEL.sub("", text).strip(_WRAPPING)]
     with suppress(ValueError, RecursionError):

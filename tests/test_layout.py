@@ -170,7 +170,18 @@ def test_a_date_with_a_zone_is_midnight_there(zone):
 
 
 @pytest.mark.parametrize(
-    "rest", [" 09.30", " 9:30.5", " 9:30 PM", " 9:30 GMT+8", " 9:30+08:00Z", " 9:30+08:99", "-08", "x09:30"]
+    "rest",
+    [
+        " 09.30",
+        " 9:30.5",
+        " 9:30 PM",
+        " 9:30 GMT+8",
+        " 9:30+08:00Z",
+        " 9:30+08:99",
+        "-08",
+        "x09:30",
+        "_09-10",
+    ],
 )
 def test_a_time_that_could_be_misread_is_refused(rest):
     with pytest.raises(InvalidRequest, match="expected a date or time such as"):

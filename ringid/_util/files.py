@@ -23,8 +23,8 @@ def read_text(path: str | os.PathLike[str], most_bytes: int) -> str:
 
 
 def read_secret(path: str | os.PathLike[str]) -> str:
-    """A password or a token, without the line break that an editor leaves after it."""
-    if len(lines := read_text(path, MAX_SECRET_BYTES).strip("\r\n").splitlines()) != 1:
+    """A password or a token, without the empty lines that an editor leaves around it."""
+    if len(lines := list(filter(str.strip, read_text(path, MAX_SECRET_BYTES).splitlines()))) != 1:
         raise ValueError("has more than one line" if lines else "is empty")
     return lines[0]
 

@@ -43,11 +43,11 @@ _ROUNDED = re.compile(r"[0-9]+([.,][0-9]+)?e\+?[0-9]+|[0-9]+\.[0-9]+", re.IGNORE
 # `fromisoformat` takes any character before the hour, even a zone's sign, and `09.30` for 9 h and 0.3 s.
 _TIME = re.compile(
     r"""(?P<day>\d{4}-\d\d-\d\d | \d{8} | \d{4}-W\d\d(-\d)?) (?!-\d+$)
-    ((T|_|,?\ ) (?P<clock>\d\d(:?\d\d)? | (\d\d:\d\d:\d\d|\d{6})([.,]\d+)?))?
+    ((T|_|,?\ ) (?P<clock>\d\d(?!-\d\d$)(:?\d\d)? | (\d\d:\d\d:\d\d|\d{6})([.,]\d+)?))?
     \ ?(([+-]00:?00\ ?)?(Z|UTC|GMT) | (?P<zone>[+-]\d\d(:?[0-5]\d){0,2}))?""",
     re.ASCII | re.VERBOSE,
 )
-_SECRET = re.compile(r"(?is)\A(?=.*://).*@|(password|pwd) ?=")
+_SECRET = re.compile(r"(?is)\A[^:]*:.*@|(password|pwd|token) ?=")
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 100

@@ -29,6 +29,8 @@ _COMMANDS = {
     "public": "public.public",
     "load": "load.load",
 }
+# click repeats a stray argument, which may be a connection string in anybody's syntax.
+_STRAY_SECRET = re.compile(r"(?is)\b\w+://\S+|(?<!\S)[^\s:]*:(?!//)\S*@\S*|(password|pwd) ?=.*")
 
 
 class _Root(click.Group):
@@ -91,9 +93,10 @@ def main(args: tuple[str, ...] | None = None) -> None:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
+    except click.UsageError as error:
+        _fail(_STRAY_SECRET.sub(lambda found: urls.redact(found[0]), error.format_message()), error.exit_code)
     except click.ClickException as error:
-        # click repeats a stray argument, which may be a URL with a password
-        _fail(re.sub(r"\w+://\S+", lambda url: urls.redact(url[0]), error.format_message()), error.exit_code)
+        _fail(error.format_message(), error.exit_code)
     except RingIdError as error:
         _fail(str(error), 2 if isinstance(error, ConfigError | InvalidRequest) else 1)
     except OSError as error:

@@ -60,6 +60,23 @@ def test_a_negative_number_is_a_bad_value_and_not_a_flag(ringid, line, code, cau
     assert cause in done[2]
 
 
+@pytest.mark.parametrize(
+    "stray",
+    [
+        "redis://app:SECRET@db/0",
+        "jdbc:mysql://app:SECRET@db/shop",
+        "app:SECRET@tcp(db:3306)/shop",
+        "host=db user=app password='a SECRET'",
+        "db:6380,password=SECRET,ssl=True",
+    ],
+)
+def test_a_connection_string_in_the_wrong_place_shows_no_password(ringid, stray):
+    for line in ([stray], ["doctor", stray], ["decode", stray], ["next", "--namespace", stray]):
+        code, out, errors = ringid(*line)
+        assert (bool(code), out, errors.count("\n")) == (True, "", 1)
+        assert "SECRET" not in errors
+
+
 def test_decode_reads_each_pasted_form_and_names_what_an_encrypted_id_needs(ringid):
     plain, secret = PublicId("ord").encode(TWEET), PublicId("ord", keys=bytes(32)).encode(TWEET)
     code, out, errors = ringid("decode", "--layout", "twitter", plain, secret, f'{{"id": "{TWEET}"}}')
@@ -67,6 +84,12 @@ def test_decode_reads_each_pasted_form_and_names_what_an_encrypted_id_needs(ring
     assert out == f"{TWEET}  2018-10-10T20:19:24.211Z  datacenter=10  worker=27  sequence=0\n" * 2
     assert "RINGID_PUBLIC_KEYS" in errors
     assert "ringid public decode ord " in errors
+
+
+def test_decode_reads_a_servers_reply_on_one_line_or_indented(ringid):
+    for indent in (None, 2):
+        lines = json.dumps({"ids": [TWEET, "42"]}, indent=indent).splitlines()
+        assert ringid("decode", *lines) == ringid("decode", TWEET, "42")
 
 
 def test_decode_shows_only_the_fields_that_a_layout_has(ringid):

@@ -155,6 +155,6 @@ def test_a_token_file_is_read_for_each_connection(server, tmp_path):
         path.write_text("revoked\n")
         with pytest.raises(Unauthorized):
             client.next_id()
-        path.write_text(f"\ufeff{TOKEN} \r\n", encoding="utf-8")
+        path.write_text(f"\ufeff{TOKEN} \r\n \r\n", encoding="utf-8")
         go_direct(client)
     assert server.tokens == ["revoked", TOKEN, TOKEN]
