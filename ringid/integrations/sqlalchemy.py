@@ -3,6 +3,7 @@
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import ringid
 from ringid._util.values import show
@@ -14,21 +15,23 @@ from ringid.public_id import PublicId
 
 require("sqlalchemy", "sqlalchemy")
 
-from sqlalchemy import BigInteger, ColumnDefault, Insert, TypeDecorator, type_coerce  # noqa: E402
+from sqlalchemy import BigInteger, ColumnDefault, Insert, TypeDecorator, event, type_coerce, util  # noqa: E402
 from sqlalchemy.ext.hybrid import hybrid_property  # noqa: E402
-from sqlalchemy.orm import MappedColumn, mapped_column  # noqa: E402
-from sqlalchemy.util import await_only  # noqa: E402
+from sqlalchemy.orm import MappedColumn, Mapper, mapped_column  # noqa: E402
 
 if find_spec("alembic"):  # even if it is not imported yet: a program may load its models first
     import_module("ringid.integrations._alembic")
 
 __all__ = ["id_column", "public_id_property"]
 
+_await = getattr(util, "await_", None) or util.await_only  # its name before SQLAlchemy 2.1
+_column_keys: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()  # by table, then by attribute
+
 
 def id_column(name: str | None = None, *, gene: str | None = None, **options: Any) -> MappedColumn[int]:
     """A BIGINT primary key that `ringid.next_id()` fills on insert. `options` go to `mapped_column`.
 
-    `gene` names the column whose low bits the key shares.
+    `gene` names the attribute or column whose low bits the key shares.
     """
     usual: dict[str, Any] = {"primary_key": True, "autoincrement": False}
     # A plain type: Alembic would render one of our own without its import. The default goes by position,
@@ -37,11 +40,13 @@ def id_column(name: str | None = None, *, gene: str | None = None, **options: An
 
 
 def _id_maker(gene: str | None) -> Any:
-    def new_id(context: Any) -> int:
+    def new_id(context: Any) -> int | None:
+        if context is None:  # an admin's form asks. With no row there is no gene, so the insert must fill it
+            return None if gene else ringid.next_id()
         _refuse_from_select(context)
         key = None if gene is None else checked_gene(gene, _value_in_row(context, gene))
         # An async engine runs this in a greenlet, from which it can await.
-        return await_only(ringid.anext_id(key)) if context.dialect.is_async else ringid.next_id(key)
+        return _await(ringid.anext_id(key)) if context.dialect.is_async else ringid.next_id(key)
 
     return new_id
 
@@ -56,11 +61,20 @@ def _refuse_from_select(context: Any) -> None:
             )
 
 
+@event.listens_for(Mapper, "after_mapper_constructed")
+def _note_attributes(mapper: Any, _: type) -> None:
+    """An insert knows only its table, whose columns may be named otherwise."""
+    keys = {name: column.key for name, column in mapper.columns.items()}
+    _column_keys.setdefault(mapper.local_table, {}).update(keys)
+
+
 def _value_in_row(context: Any, name: str) -> Any:
+    column = context.current_column
+    if name not in (table := getattr(column, "original", column).table).c:
+        name = _column_keys.get(table, {}).get(name, name)
     try:
         return context.get_current_parameters().get(name)
     except KeyError:  # SQLAlchemy loses its way in `insert(Model).values([...])`, which numbers the names
-        column = context.current_column
         row = column.index + 1 if hasattr(column, "original") else 0
         return context.current_parameters.get(f"{name}_m{row}")
 
