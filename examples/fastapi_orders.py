@@ -2,10 +2,12 @@
 
 import asyncio
 import os
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from fastapi import FastAPI, HTTPException
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel
+from sqlalchemy.exc import DBAPIError, StatementError
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped
 
@@ -38,15 +40,26 @@ class OrderOut(OrderIn):
 
 @asynccontextmanager
 async def lifespan(app):
-    await ringid.anext_id()  # so that no request waits for the lease
-    async with engine.begin() as connection:
-        await connection.run_sync(Base.metadata.create_all)
+    # If one worker's start raises, uvicorn stops them all.
+    with suppress(ringid.Unavailable):
+        await ringid.anext_id()  # so that no request waits for the lease
+    with suppress(DBAPIError):  # another worker may be making the table. A real application has migrations
+        async with engine.begin() as connection:
+            await connection.run_sync(Base.metadata.create_all)
     yield
     await engine.dispose()
     await asyncio.to_thread(ringid.close)  # uvicorn ends by SIGTERM, which skips exit handlers
 
 
 app = FastAPI(lifespan=lifespan)
+
+
+@app.exception_handler(ringid.Unavailable)
+@app.exception_handler(StatementError)  # what SQLAlchemy raises when a column's default has failed
+async def no_id_for_now(request, error):
+    if not isinstance(getattr(error, "orig", error), ringid.Unavailable):
+        raise error
+    return JSONResponse({"detail": "try again shortly"}, 503, {"Retry-After": "1"})
 
 
 @app.post("/orders", response_model=OrderOut, status_code=201)
