@@ -102,6 +102,8 @@ def test_the_recipe_replaces_keys_and_resumes_after_a_crash(database, request, t
         call_command("migrate", verbosity=0)
         print(f"the migration took {time.monotonic() - began:.0f} s")
         call_command("makemigrations", check=True, verbosity=0)
+        if connection.vendor == "postgresql":  # the 32-bit keys grew, and kept their sequence
+            assert connection.introspection.get_sequences(connection.cursor(), "crm_order")
     """
     moved = """
         layout = ringid.Layout.parse("default")
@@ -177,3 +179,29 @@ class Migration(migrations.Migration):
         call_command("migrate", check_unapplied=True)  # the operation was written in a form that loads
     """
     run(program, CRM_CHANGE="number", CRM_LOCAL_TIMES="1", RINGID_LAYOUT="time=41,worker=1,sequence=2")
+
+
+@pytest.mark.parametrize("sequence", ["kept", "dropped"])
+def test_old_and_new_code_insert_side_by_side_on_the_way_in_and_out(sequence, request, tmp_path):
+    run = project("postgres", request, tmp_path, CRM_KEYS="BigAutoField")
+    program = f"""
+        from django.db.migrations.loader import MigrationLoader
+        OldOrder = MigrationLoader(None).project_state(("crm", "0001_initial")).apps.get_model("crm", "Order")
+
+        def insert_by_both():
+            old, new = (kind.objects.create(**ROW).id for kind in (OldOrder, Order))
+            assert ROWS < old < ROWS + 9 and new > 2**53
+
+        ROW = dict(customer_id=1, customer_was=1, created=START)
+        call_command("makemigrations", name="id_fields", interactive=False)
+        call_command("sqlmigrate", "crm", "0002")
+        call_command("migrate")
+        insert_by_both()
+        if "{sequence}" == "dropped":
+            connection.cursor().execute("ALTER TABLE crm_order ALTER id DROP IDENTITY")
+        call_command("migrate", "crm", "0001")
+        insert_by_both()
+        call_command("migrate")
+        insert_by_both()
+    """
+    run(program, CRM_CHANGE="keys", RINGID_URL="memory://")

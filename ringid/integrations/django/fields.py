@@ -4,9 +4,11 @@ Django tries an UPDATE first only for a row that has a key, so a new ID never ov
 that is given an old key is restored. `bulk_create` likewise reads keys back only for rows that had none.
 """
 
+from importlib import import_module
 from typing import Any, Self
 
-from django.db import connection, models
+from django.db import models
+from django.db.models.constants import OnConflict
 
 import ringid
 from ringid.integrations._genes import next_id_near
@@ -22,6 +24,7 @@ class IdField(models.BigIntegerField):  # type: ignore[misc]
     non_db_attrs = (*models.BigIntegerField.non_db_attrs, "gene")
 
     def __init__(self, *args: Any, gene: str | None = None, **options: Any) -> None:
+        import_module("ringid.integrations.django.sequences")  # which imports this class
         self.gene = gene
         super().__init__(*args, **_OPTIONS | options)
 
@@ -38,7 +41,8 @@ class IdField(models.BigIntegerField):  # type: ignore[misc]
     @property
     def db_returning(self) -> bool:
         """MySQL returns only an automatic key, and only if no other field asks before it."""
-        return bool(self.primary_key or connection.features.can_return_columns_from_insert)
+        key = self.model._meta.pk
+        return not (isinstance(key, models.AutoField) and self < key)
 
     def has_default(self) -> bool:
         """If the key had one, Django would INSERT even a row that was given its old key."""
@@ -90,7 +94,8 @@ class _NewId(int):
     def resolve_expression(self, query: Any, *args: Any, **options: Any) -> Self:
         """On a conflict no row gets this ID, so the instance must have its value from the database."""
         if getattr(query, "on_conflict", None):
-            if self.field.primary_key or self.instance.pk is None:
+            only_key_returns = query.on_conflict is OnConflict.UPDATE and not self.field.db_returning
+            if self.field.primary_key or (self.instance.pk is None and not only_key_returns):
                 setattr(self.instance, self.field.attname, None)
             else:
                 delattr(self.instance, self.field.attname)  # deferred: it is loaded when it is read

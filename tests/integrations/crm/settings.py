@@ -4,7 +4,7 @@ import json
 import os
 
 DATABASES = {"default": json.loads(os.environ["PROJECT_DATABASE"])}
-DEFAULT_AUTO_FIELD = "django.db.models.AutoField"  # 32 bits, so that the columns must grow too
+DEFAULT_AUTO_FIELD = "django.db.models." + os.environ.get("CRM_KEYS", "AutoField")  # whose 32 bits must grow
 INSTALLED_APPS = ["crm"]
 if os.environ.get("CRM_LOOSE_REFERENCES"):
     INSTALLED_APPS += [f"django.contrib.{name}" for name in ("admin", "auth", "contenttypes")]
