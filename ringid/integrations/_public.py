@@ -5,7 +5,7 @@ from typing import Any
 from ringid.errors import InvalidId
 from ringid.public_id import PublicId
 
-_NO_ROW = -(2**63)  # fits a BIGINT and is no ID. NULL would make `!=` and `NOT IN` find nothing too
+NO_ROW = -(2**63)  # fits a BIGINT and is no ID. NULL would make `!=` and `NOT IN` find nothing too
 
 
 def id_to_find(codec: PublicId, text: Any) -> int | None:
@@ -13,4 +13,4 @@ def id_to_find(codec: PublicId, text: Any) -> int | None:
     try:
         return None if text is None else codec.decode(text)
     except InvalidId:
-        return _NO_ROW
+        return NO_ROW

@@ -1,30 +1,34 @@
-"""Django REST framework serializers in which keys and foreign keys are strings."""
+"""Importing this makes keys and references strings in every `ModelSerializer` of Django REST framework.
 
-from importlib import import_module
-from importlib.util import find_spec
+The integer behind an encrypted public ID then goes out only where a serializer names it.
+"""
+
 from typing import Any
 
 from ringid._util.values import read_id
 from ringid.errors import InvalidId
+from ringid.integrations._extend import extend
 from ringid.integrations._extras import require
 from ringid.public_id import PublicId
 
 require("rest_framework", "drf")
 
+from django.db.models import Model  # noqa: E402
 from rest_framework import serializers  # noqa: E402
+from rest_framework.exceptions import NotFound  # noqa: E402
+from rest_framework.pagination import CursorPagination  # noqa: E402
 
-from ringid.integrations.django import IdField, PublicIdField  # noqa: E402
-
-if find_spec("drf_spectacular"):
-    import_module("ringid.integrations._spectacular")
+from ringid.integrations.django import IdField  # noqa: E402
+from ringid.integrations.django.apis import Found, codec_of, find, holds_ids, secret_of  # noqa: E402
 
 __all__ = ["IdModelSerializer", "IdStringField", "PublicIdStringField"]
-
-_Built = tuple[Any, dict[str, Any]]  # a field's class and its arguments
 
 
 class IdStringField(serializers.CharField):  # type: ignore[misc]
     """An `int` in Python and a string in JSON. It accepts a string or an integer."""
+
+    def __init__(self, *, min_value: object = None, max_value: object = None, **options: Any) -> None:
+        super().__init__(**options)  # DRF passes a BIGINT's bounds, which every ID keeps to
 
     def to_internal_value(self, data: object) -> int:
         try:
@@ -51,51 +55,74 @@ class PublicIdStringField(serializers.CharField):  # type: ignore[misc]
 
 
 class IdModelSerializer(serializers.ModelSerializer):  # type: ignore[misc]
-    """A `ModelSerializer` that writes every `IdField`, and every reference to one, as a string.
-
-    A reference to a key that has a `PublicIdField` is that public ID.
-    """
-
-    def build_standard_field(self, field_name: str, model_field: Any) -> _Built:
-        kind, options = super().build_standard_field(field_name, model_field)
-        if model_field.is_relation:  # a one-to-one field that is the primary key
-            return kind, options | _reference_options(kind, model_field.related_model)
-        if not isinstance(model_field, IdField):
-            return kind, options
-        return IdStringField, {name: options[name] for name in options.keys() - {"min_value", "max_value"}}
-
-    def build_relational_field(self, field_name: str, relation_info: Any) -> _Built:
-        kind, options = super().build_relational_field(field_name, relation_info)
-        return kind, options | _reference_options(kind, relation_info.related_model)
-
-    def build_property_field(self, field_name: str, model_class: Any) -> _Built:
-        """DRF takes a name such as `user_id` for a property."""
-        for field in model_class._meta.concrete_fields:
-            if field.attname == field_name and (built := _string_for(field)):
-                return built[0], built[1] | {"read_only": True}
-        usual: _Built = super().build_property_field(field_name, model_class)
-        return usual
-
-    def build_nested_field(self, field_name: str, relation_info: Any, nested_depth: int) -> _Built:
-        kind, options = super().build_nested_field(field_name, relation_info, nested_depth)
-        return type(kind.__name__, (IdModelSerializer,), {"Meta": kind.Meta}), options
+    """A `ModelSerializer` whose import makes sure that this module is loaded."""
 
 
-def _reference_options(kind: type, model: Any) -> dict[str, Any]:
-    if not issubclass(kind, serializers.PrimaryKeyRelatedField) or not (built := _string_for(model._meta.pk)):
-        return {}
-    string, options = built
-    if string is IdStringField:
-        return {"pk_field": string()}
-    # DRF's own message would show the number that the public ID hides.
-    return {"pk_field": string(**options), "error_messages": {"does_not_exist": "No object has this ID."}}
+serializers.ModelSerializer.serializer_field_mapping[IdField] = IdStringField
 
 
-def _string_for(field: Any) -> _Built | None:
-    """How to write a reference to `field`, if it holds IDs."""
-    for each in field.model._meta.private_fields:
-        if isinstance(each, PublicIdField) and each.source_field == field:
-            return PublicIdStringField, {"codec": each.codec}
-    if field.is_relation:
-        return _string_for(field.target_field)
-    return (IdStringField, {}) if isinstance(field, IdField) else None
+@extend(serializers.ModelSerializer)
+def get_fields(usual: Any, serializer: Any) -> Any:
+    fields, model = usual(serializer), serializer.Meta.model
+    lists_fields = isinstance(getattr(serializer.Meta, "fields", None), list | tuple)
+    for name, field in list(fields.items()):
+        found, is_declared = find(model, field.source or name), name in serializer._declared_fields
+        if isinstance(relation := getattr(field, "child_relation", field), serializers.RelatedField):
+            _refer_by_string(relation, found, is_declared)
+        elif found and type(field) is serializers.ReadOnlyField:  # as for a name such as `user_id`
+            fields[name] = _string_for(found, is_declared, **field._kwargs | {"read_only": True}) or field
+        elif found and not (lists_fields or is_declared or found[1].is_relation) and secret_of(found):
+            del fields[name]
+    return fields
+
+
+def _string_for(found: Found, wants_digits: bool, **options: Any) -> Any:
+    if found and not wants_digits and (codec := codec_of(*found)):
+        return PublicIdStringField(codec, **options)
+    return IdStringField(**options) if found and holds_ids(found[1]) else None
+
+
+def _refer_by_string(relation: Any, found: Found, is_declared: bool) -> None:
+    if not (model := getattr(relation.queryset, "model", None) or (found and found[1].related_model)):
+        return
+    key = find(model, getattr(relation, "slug_field", "pk"))
+    if model.__str__ is Model.__str__ and (codec := secret_of(find(model, "pk"))):  # which shows the key
+        relation.display_value = lambda row: codec.encode(row.pk)
+    if isinstance(relation, serializers.PrimaryKeyRelatedField) and relation.pk_field is None:
+        string = relation.pk_field = _string_for(found or key, False)
+    elif type(relation) is serializers.SlugRelatedField and (string := _string_for(key, is_declared)):
+        read, write = relation.to_internal_value, relation.to_representation
+        relation.to_internal_value = lambda data: read(string.to_internal_value(data))
+        relation.to_representation = lambda row: (id := write(row)) and string.to_representation(id)
+    else:
+        return
+    if isinstance(string, PublicIdStringField) and "{" in relation.error_messages["does_not_exist"]:
+        relation.error_messages["does_not_exist"] = "No object has this ID."  # DRF's shows the number
+
+
+@extend(CursorPagination)
+def paginate_queryset(usual: Any, pages: Any, queryset: Any, *args: Any, **options: Any) -> Any:
+    pages._ringid_model = queryset.model
+    return usual(pages, queryset, *args, **options)
+
+
+def _convert(pages: Any, cursor: Any, method: str) -> Any:
+    """A cursor shows the value by which the rows are ordered."""
+    model = getattr(pages, "_ringid_model", None)
+    if model and cursor and cursor.position is not None:
+        codec = secret_of(find(model, pages.ordering[0].lstrip("-")))
+        return cursor._replace(position=str(getattr(codec, method)(cursor.position))) if codec else cursor
+    return cursor
+
+
+@extend(CursorPagination)
+def encode_cursor(usual: Any, pages: Any, cursor: Any) -> Any:
+    return usual(pages, _convert(pages, cursor, "encode"))
+
+
+@extend(CursorPagination)
+def decode_cursor(usual: Any, pages: Any, request: Any) -> Any:
+    try:
+        return _convert(pages, usual(pages, request), "decode")
+    except InvalidId:
+        raise NotFound(pages.invalid_cursor_message) from None

@@ -46,7 +46,7 @@ def test_a_project_moves_from_auto_increment_keys_and_passes_its_cases(database,
     assert "public" not in migrations.lower()
 
 
-@pytest.mark.parametrize("module", ["ninja", "spectacular", "strawberry", "graphene"])
+@pytest.mark.parametrize("module", ["filters", "ninja", "spectacular", "strawberry", "graphene"])
 def test_an_api_framework_writes_strings(module, request, tmp_path):
     run = copy_project("shop", "sqlite", request, tmp_path)
     output = run(f'run_cases("shop.cases.{module}")', RINGID_URL="memory://", RINGID_LAYOUT=GENE_LAYOUT)

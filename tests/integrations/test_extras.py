@@ -11,11 +11,13 @@ NEEDS = {
     "sqlmodel": {"sqlmodel", "sqlalchemy", "pydantic"},
     "django": {"django"},
     "drf": {"rest_framework", "django"},
+    "filters": {"django_filters", "django"},
+    "ninja": {"ninja", "django", "pydantic"},
     "strawberry": {"strawberry_django", "django"},
     "graphene": {"graphene_django", "django"},
     "pydantic": {"pydantic"},
 }
-FRAMEWORKS = {"alembic", "drf_spectacular", "ninja"}.union(*NEEDS.values())
+FRAMEWORKS = {"alembic", "drf_spectacular"}.union(*NEEDS.values())
 
 
 def test_a_missing_package_names_its_extra(tmp_path):
@@ -26,7 +28,7 @@ def test_a_missing_package_names_its_extra(tmp_path):
 
         for name in sys.argv[1:]:
             sys.modules[name] = None
-        for name in "sqlalchemy sqlmodel django drf strawberry graphene pydantic".split():
+        for name in "sqlalchemy sqlmodel django drf filters ninja strawberry graphene pydantic".split():
             try:
                 import_module(f"ringid.integrations.{name}")
             except ImportError as error:
@@ -40,7 +42,7 @@ def test_a_missing_package_names_its_extra(tmp_path):
     """
     output = run_program(tmp_path, program, arguments=[*FRAMEWORKS, "cryptography", "uuid_utils"])
     extras = re.findall(r"ringid\[(\w+)\]", output)
-    assert " ".join(extras) == "sqlalchemy sqlmodel django drf strawberry graphene pydantic crypto uuid"
+    assert extras == [*NEEDS, "crypto", "uuid"]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert set(extras) <= project["optional-dependencies"].keys()
 

@@ -66,3 +66,13 @@ class Reminder(Invoice):
 class PaidInvoice(Invoice):
     class Meta:
         proxy = True
+
+
+class Payment(models.Model):
+    number = IdField(primary_key=False)
+    id = models.BigAutoField(primary_key=True)  # after an IdField, which Django then asks for first
+    code = models.CharField(max_length=9, unique=True, null=True, blank=True)
+    note = models.TextField(blank=True)
+    order = models.ForeignKey(Order, models.CASCADE, to_field="receipt", null=True, blank=True)
+    invoice = models.ForeignKey(Invoice, models.CASCADE, null=True, blank=True)
+    covers = models.ManyToManyField(Invoice, blank=True, related_name="covered_by")

@@ -1,17 +1,19 @@
 import copy
+from base64 import b64decode, b64encode
+from urllib.parse import parse_qs, urlsplit
 
 from django.test import TestCase
-from rest_framework import viewsets
+from rest_framework import generics, pagination, serializers, viewsets
 from rest_framework.test import APIRequestFactory
 
 from ringid.integrations.drf import IdModelSerializer, IdStringField, PublicIdStringField
 
-from ..models import INVOICES, Customer, Invoice, Label, Member, Order, Profile, Reminder
+from ..models import INVOICES, Customer, Invoice, Label, Member, Order, Payment, Profile, Reminder
 
 
-def serializer_of(model, fields="__all__", **more):
+def serializer_of(model, fields="__all__", base=IdModelSerializer, declared=(), **more):
     meta = type("Meta", (), {"model": model, "fields": fields, **more})
-    return type("Serializer", (IdModelSerializer,), {"Meta": meta})
+    return type("Serializer", (base,), {"Meta": meta, **dict(declared)})
 
 
 class Cases(TestCase):
@@ -83,3 +85,62 @@ class Cases(TestCase):
         request = APIRequestFactory().get("/")
         assert view(request, public_id=invoice.public_id).data["public_id"] == invoice.public_id
         assert view(request, public_id=str(invoice.id)).status_code == 404
+
+    def test_a_plain_serializer_and_declared_relations_write_strings_too(self):
+        order = Order.objects.create(customer=self.customer)
+        plain = serializer_of(Order, base=serializers.ModelSerializer, depth=1)(order).data
+        assert plain == serializer_of(Order, depth=1)(order).data and plain["id"] == str(order.id)
+        declared = {
+            "customer": serializers.PrimaryKeyRelatedField(read_only=True),
+            "buyer": serializers.ReadOnlyField(source="customer.id"),
+        }
+        kind = serializer_of(Order, list(declared), serializers.ModelSerializer, declared)
+        assert kind(order).data == dict.fromkeys(declared, str(self.customer.id))
+
+    def test_a_reference_to_another_field_is_a_string(self):
+        order = Order.objects.create(customer=self.customer)
+        kind, receipt = serializer_of(Payment, ["order", "order_id"]), str(order.receipt)
+        serializer = kind(data={"order": receipt})
+        assert serializer.is_valid() and serializer.save().order == order
+        assert serializer.data == {"order": receipt, "order_id": receipt}
+        assert kind(Payment()).data == {"order": None, "order_id": None}
+        assert not kind(data={"order": float(receipt)}).is_valid()
+
+    def test_the_integer_behind_an_encrypted_id_goes_out_only_where_it_is_named(self):
+        first = Invoice.objects.create()
+        second = Reminder.objects.create(corrects=first)
+        payment = Payment.objects.create(invoice=second)
+        payment.covers.add(first)
+        for serializer in (
+            serializer_of(Reminder)(second),
+            serializer_of(Reminder, base=serializers.ModelSerializer)(second),
+            serializer_of(Reminder, None, exclude=["text"])(second),
+            serializer_of(Reminder, None, exclude=["id"])(second),
+            serializer_of(Payment)(payment),
+            serializer_of(Payment, depth=2)(payment),
+        ):
+            shown = str(
+                [serializer.data, *(getattr(each, "choices", "") for each in serializer.fields.values())]
+            )
+            assert first.public_id in shown and second.public_id in shown
+            assert str(first.id) not in shown and str(second.id) not in shown
+        assert serializer_of(Invoice)(first).data["receipt"] == str(first.receipt)  # its codec has no key
+        assert serializer_of(Invoice, ["id"])(first).data == {"id": str(first.id)}
+
+    def test_a_cursor_hides_the_integer_and_leads_through_every_page(self):
+        rows = [Invoice.objects.create() for _ in range(5)]
+        for ordering in ("id", "-pk", "public_id", "-public_id"):
+            pages = type("Pages", (pagination.CursorPagination,), {"ordering": ordering, "page_size": 2})
+            options = {"serializer_class": serializer_of(Invoice), "pagination_class": pages}
+            view = generics.ListAPIView.as_view(queryset=Invoice.objects.all(), **options)
+            url, seen = "/", []
+            while url:
+                page = view(APIRequestFactory().get(url)).data
+                seen += [row["public_id"] for row in page["results"]]
+                if url := page["next"]:
+                    assert b64decode(parse_qs(urlsplit(url).query)["cursor"][0]).decode() == f"p={seen[-1]}"
+            assert seen == [row.public_id for row in rows][:: -1 if "-" in ordering else 1]
+            before = view(APIRequestFactory().get(page["previous"])).data["results"]
+            assert [row["public_id"] for row in before] == seen[2:4]
+            guess = view(APIRequestFactory().get("/", {"cursor": b64encode(b"p=%d" % rows[2].id)}))
+            assert not guess.data.get("results")

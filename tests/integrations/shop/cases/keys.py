@@ -1,4 +1,4 @@
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import django
@@ -11,7 +11,7 @@ from simple_history.utils import bulk_create_with_history
 
 import ringid
 
-from ..models import Customer, Invoice, Member, Order, Product
+from ..models import Customer, Invoice, Member, Order, Payment, Product
 
 
 @contextmanager
@@ -129,6 +129,16 @@ class Cases(TestCase):
         rows = list(Product.objects.order_by("id").values_list("id", "batch"))
         assert rows == [(saved.id, saved.batch), (listed.id, listed.batch)]
         assert again.id is None
+
+    def test_an_automatic_key_comes_back_whatever_the_default_database_can_do(self):
+        assert Payment._meta.db_returning_fields  # settled while the database still returns columns
+        with nullcontext() if connection.vendor == "postgresql" else as_on_mysql():  # it has no `lastrowid`
+            saved = Payment.objects.create(code="a")
+        assert Payment.objects.values_list("pk", "number").get() == (saved.pk, saved.number)
+        by = {"unique_fields": ["code"]} if connection.features.supports_update_conflicts_with_target else {}
+        again = Payment(code="a")
+        Payment.objects.bulk_create([again], update_conflicts=True, update_fields=["note"], **by)
+        assert (again.pk, again.number) == (saved.pk, saved.number)
 
     def test_a_row_refers_to_an_earlier_one_of_the_same_bulk_create(self):
         key = ringid.next_id if django.VERSION >= (6,) else lambda: None

@@ -1,13 +1,19 @@
+from base64 import b64decode, b64encode
 from typing import Annotated
+from urllib.parse import parse_qs, urlsplit
 
 from django.test import TestCase
-from ninja import ModelSchema, NinjaAPI, Schema
-from ninja.pagination import paginate
+from ninja import ModelSchema, NinjaAPI, Schema, Status
+from ninja.orm import create_schema
+from ninja.pagination import CursorPagination, paginate
 from ninja.testing import TestClient
 
+from ringid.integrations.django.apis import load_integrations
 from ringid.integrations.pydantic import Id, Public
 
-from ..models import INVOICES, Invoice
+from ..models import INVOICES, Customer, Invoice, Member, Order, Payment
+
+load_integrations()  # as the app does
 
 
 class Out(Schema):
@@ -25,7 +31,33 @@ class FromModel(ModelSchema):
         fields = ("id", "text")
 
 
+class OrderOut(ModelSchema):
+    class Meta:
+        model = Order
+        fields = "__all__"
+
+
+PaymentIn = create_schema(Payment, fields=["invoice", "covers"], name="PaymentIn")
+PaymentOut = create_schema(Payment, depth=1, exclude=["order"])
 api = NinjaAPI()
+
+
+@api.get("/orders", response=list[OrderOut])
+def orders(request):
+    return Order.objects.all()
+
+
+@api.post("/payments", response={200: PaymentIn, 201: PaymentOut})
+def pay(request, body: PaymentIn, status: int = 200):
+    payment = Payment.objects.create(invoice_id=body.invoice)
+    payment.covers.set(body.covers)
+    return Status(status, payment)
+
+
+@api.get("/cursor", response=list[Out])
+@paginate(CursorPagination, page_size=1)
+def cursor(request):
+    return Invoice.objects.all()
 
 
 @api.get("/rows/{id}", response=Out)
@@ -75,3 +107,35 @@ class Cases(TestCase):
 
     def test_a_guessed_number_is_refused(self):
         assert http.get(f"/rows/{self.row.id}").status_code == 422
+
+    def test_a_model_schema_writes_keys_and_references_as_strings(self):
+        order, member = Order.objects.create(customer=Customer.objects.create()), Member.objects.create()
+        order.watchers.add(member)
+        ids = {"id": str(order.id), "receipt": str(order.receipt), "customer": str(order.customer_id)}
+        assert http.get("/orders").json() == [
+            {**ids, "item": "", "label": None, "watchers": [str(member.id)]}
+        ]
+        schema = api.get_openapi_schema(path_prefix="")["components"]["schemas"]["OrderOut"]["properties"]
+        assert schema["customer"]["type"] == schema["watchers"]["items"]["type"] == "string"
+
+    def test_a_model_schema_neither_shows_nor_takes_the_integer_behind_an_encrypted_id(self):
+        row = self.row
+        body = {"invoice_id": row.public_id, "covers": [row.public_id]}
+        assert http.post("/payments", json=body).json() == {
+            "invoice": row.public_id,
+            "covers": [row.public_id],
+        }
+        nested = http.post("/payments?status=201", json=body).content.decode()
+        assert row.public_id in nested and str(row.id) not in nested and str(row.corrects_id) not in nested
+        for guess in ({"invoice_id": row.id}, {"invoice_id": str(row.id)}, {"covers": [row.id]}):
+            assert http.post("/payments", json=body | guess).status_code == 422
+
+    def test_a_cursor_hides_the_integer(self):
+        first = http.get("/cursor").json()
+        (cursor,) = parse_qs(urlsplit(first["next"]).query)["cursor"]
+        assert b"inv_" in b64decode(cursor)
+        second = http.get("/cursor", query_params={"cursor": cursor}).json()
+        ids = [row["id"] for row in first["results"] + second["results"]]
+        assert ids == [self.row.public_id, self.row.corrects.public_id]
+        guess = b64encode(b"p=%d" % self.row.id).decode()
+        assert http.get("/cursor", query_params={"cursor": guess}).status_code == 422

@@ -3,12 +3,14 @@ import pickle
 from django.contrib.auth.models import User
 from django.core import serializers
 from django.core.exceptions import FieldError
+from django.db import models
+from django.db.models import F, OuterRef, Subquery, Value, functions
 from django.test import TestCase
 from django.urls import NoReverseMatch, reverse
 
 from ringid import PublicId
 
-from ..models import INVOICES, RECEIPTS, Invoice, PaidInvoice, Reminder
+from ..models import INVOICES, RECEIPTS, Invoice, PaidInvoice, Payment, Reminder
 
 
 class Cases(TestCase):
@@ -40,8 +42,53 @@ class Cases(TestCase):
         assert self.texts(rows.exclude(corrects__public_id=text)) == ["first"]
         assert self.texts(rows.filter(public_id__in=rows.values("corrects__public_id"))) == ["first"]
         assert rows.filter(public_id=text).update(text="changed") == 1
-        with self.assertRaises(FieldError):
-            rows.filter(public_id__startswith="inv_")
+        assert rows.in_bulk([text, *self.junk], field_name="public_id") == {text: self.first}
+        assert self.texts(rows.filter(public_id__gt=text)) == ["second"]
+        assert self.texts(rows.filter(public_id__lte=text)) == ["changed"]
+        for lookup in ("gt", "gte", "lt", "lte"):
+            assert not any(rows.filter(**{f"public_id__{lookup}": junk}) for junk in self.junk)
+        for lookup in ("startswith", "regex", "lower__exact"):
+            with self.assertRaisesMessage(FieldError, "the database holds the integer and not the string"):
+                rows.filter(**{f"public_id__{lookup}": "inv_"})
+
+    def test_an_expression_returns_the_string(self):
+        rows, text = Invoice.objects.order_by("id"), self.first.public_id
+        corrected = rows.filter(pk=OuterRef("corrects")).values("public_id")
+        for expression in (
+            F("corrects__public_id"),
+            corrected,
+            Subquery(corrected),
+            Subquery(corrected, output_field=models.CharField()),
+            Subquery(rows.filter(pk=OuterRef("pk")).annotate(x=Subquery(corrected)).values("x")),
+            functions.Coalesce(Subquery(corrected), "corrects__public_id", output_field=models.CharField()),
+            models.Case(models.When(text="second", then="corrects__public_id")),
+            models.Max("corrects__public_id"),
+            models.Window(functions.Lag("public_id"), order_by="public_id"),
+        ):
+            found = rows.annotate(found=expression)
+            assert [row.found for row in found] == [*found.values_list("found", flat=True)] == [None, text]
+        totals = {"first": models.Min("public_id"), "count": models.Count("public_id")}
+        assert rows.aggregate(**totals) == rows[:5].aggregate(**totals) == {"first": text, "count": 2}
+        both = Invoice.objects.values_list("public_id").union(Reminder.objects.values_list("public_id"))
+        assert set(both) == {(text,), (self.second.public_id,)}
+
+    def test_an_expression_that_would_work_on_the_integer_is_refused(self):
+        rows, text = Invoice.objects.all(), models.TextField()
+        for expression in (
+            functions.Cast("public_id", text),
+            functions.Cast(Subquery(rows.values("public_id")[:1]), text),
+            functions.Concat(Value("#"), functions.Cast("public_id", text), output_field=text),
+            functions.JSONObject(id="public_id"),
+            functions.Coalesce("corrects__public_id", "public_receipt"),
+            models.Sum("public_id"),
+        ):
+            with self.assertRaisesMessage(FieldError, "only as an integer"):
+                list(rows.annotate(found=expression))
+        for other in (rows.values_list("public_receipt"), Payment.objects.values_list("number")):
+            with self.assertRaisesMessage(FieldError, "only as an integer"):
+                list(other.union(rows.values_list("public_id")))
+        with self.assertRaisesMessage(FieldError, "update() cannot"):
+            rows.update(text=F("public_id"))
 
     def test_queries_return_it(self):
         rows = Invoice.objects.order_by("id").values_list("public_id", "corrects__public_id")

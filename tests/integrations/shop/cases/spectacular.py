@@ -4,7 +4,7 @@ from rest_framework import routers, serializers, viewsets
 
 from ringid.integrations.drf import IdModelSerializer
 
-from ..models import Customer, Invoice, Label, Order, Product, Profile
+from ..models import Invoice, Label, Order, Payment, Product, Profile
 
 
 def serializer_of(model, base):
@@ -18,7 +18,7 @@ def route(model, base=IdModelSerializer, **more):
 
 
 router = routers.SimpleRouter(trailing_slash=False)
-for model in (Order, Profile, Label):
+for model in (Order, Profile, Label, Payment):
     route(model)
 route(Invoice, lookup_field="public_id")
 route(Product, serializers.ModelSerializer)
@@ -40,6 +40,7 @@ class Cases(TestCase):
             "/invoice/{public_id}": "string",
             "/product/{id}": "string",
             "/label/{id}": "integer",
+            "/payment/{id}": "integer",
         }
 
     def test_a_body_has_strings(self):
@@ -47,6 +48,6 @@ class Cases(TestCase):
         assert order.pop("label") == "integer"
         assert {*order.values(), *self.types_in("Invoice").values()} == {"string"}
 
-    def test_a_plain_serializer_keeps_its_numbers_and_says_so(self):
-        assert self.types_in("Product")["id"] == self.types_in("Product")["part_of"] == "integer"
-        assert serializer_of(Customer, serializers.ModelSerializer)(Customer(id=5)).data["id"] == 5
+    def test_a_plain_serializer_and_a_reference_to_another_field_have_strings_too(self):
+        assert self.types_in("Product")["id"] == self.types_in("Product")["part_of"] == "string"
+        assert self.types_in("Payment")["order"] == "string"
