@@ -38,6 +38,9 @@ def load(url: str | None, duration: float, as_json: bool, **given: Any) -> None:
     """Take IDs under load, and check every one.
 
     Fails on a duplicate, on IDs out of order, and when no ID came. A token is read from RINGID_TOKEN.
+
+    A run has at most 100,000 connections and 64 processes, and lasts at most a day. A batch has at most
+    1,000,000 IDs, or 100,000 over HTTP. In process, --tag needs --segments-url.
     """
     if not all(map(find_spec, ("httptools", "numpy"))):
         raise missing_extra("ringid load", "load")
