@@ -47,6 +47,9 @@ need_programs() {
         mariadbd) set -- mariadb-server mariadb-server mariadb ;;
         faketime) set -- faketime libfaketime libfaketime ;;
         node) set -- nodejs nodejs node ;;
+        wine) set -- "wine wine64" wine wine-stable ;;
+        musl-gcc) set -- musl-tools musl-gcc musl-cross ;;
+        tclsh) set -- tcl tcl tcl-tk ;;
         promtool) set -- prometheus golang-github-prometheus prometheus ;;
         *) set -- "$name" "$name" "$name" ;;
         esac

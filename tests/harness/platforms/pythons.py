@@ -1,0 +1,73 @@
+"""Each Python that the checks run on: where it comes from, and how to start it."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.harness.platforms.tools import CACHE, cached, conda, run, script
+
+# Windows has these, and Wine 8 does not.
+WINE_LACKS = """
+import socket, sys
+sys.modules["_wmi"] = None
+for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL", "TCP_KEEPCNT"):
+    vars(socket).pop(name, None)
+"""
+
+
+@dataclass(frozen=True)
+class Python:
+    command: tuple
+    version: str
+    packages: Path
+    include: Path
+    wheels_for: str | None  # a platform as uv names it; None for this machine's
+    triple: str  # as zig names it
+    ring_file: str = "ring_c.so"
+    flags: tuple = ()
+    env: dict = field(default_factory=dict)
+    resolution: str = "highest"
+
+
+def _unix(prefix, wheels_for=None, triple="x86_64-linux-gnu.2.28", launcher="python", **more):
+    (include,) = prefix.glob("include/python3*")
+    packages = prefix / "lib" / include.name / "site-packages"
+    version = include.name.removeprefix("python").removesuffix("t")
+    return Python((prefix / "bin" / launcher,), version, packages, include, wheels_for, triple, **more)
+
+
+def windows(version):
+    env = {"WINEPREFIX": str(CACHE / "wine"), "WINEDEBUG": "-all"}
+    env["WINEDLLOVERRIDES"] = "ucrtbase=n,b;winedbg.exe,mscoree,mshtml=d"  # numpy needs the real C library
+    cached("wine", lambda _: run("wine", "winecfg", "-v", "win10", env=env))
+    prefix = conda(f"windows-{version}", f"python={version}", "python-gil", platform="win-64")
+    shutil.rmtree(prefix / "lib", ignore_errors=True)  # it would hide Lib
+    (packages := prefix / "Lib/site-packages").joinpath("sitecustomize.py").write_text(WINE_LACKS)
+    return Python(
+        *(("wine", prefix / "python.exe"), version, packages, prefix / "include"),
+        *("x86_64-pc-windows-msvc", "x86_64-windows-gnu", "ring_c.pyd"),
+        flags=("-DMS_WIN64", f"-L{prefix}/libs", f"-lpython{version.replace('.', '')}"),
+        env=env | {"WINEPATH": f"Z:{prefix}/Library/bin"},
+    )
+
+
+def aarch64():
+    qemu = conda("qemu", "qemu-execve-aarch64")
+    prefix = conda("aarch64", "python=3.13", platform="linux-aarch64")
+    # Python takes the script's name for its own, so its children are emulated too.
+    emulate = f'"{qemu}/bin/qemu-execve-aarch64" -L "{qemu}/aarch64-conda-linux-gnu/sysroot"'
+    script(prefix / "bin/emulated", f'exec {emulate} -0 "$0" "{prefix}/bin/python" "$@"')
+    return _unix(prefix, "aarch64-manylinux_2_28", "aarch64-linux-gnu.2.28", "emulated")
+
+
+def musl():
+    prefix = cached("musl", lambda folder: run(Path(__file__).with_name("build-musl.sh"), folder))
+    return _unix(prefix, "x86_64-unknown-linux-musl", "x86_64-linux-musl")
+
+
+def free_threaded():
+    return _unix(conda("free-threaded", "python-freethreading=3.14"))
+
+
+def lowest():
+    return _unix(conda("lowest", "python=3.11"), resolution="lowest-direct")
