@@ -2,31 +2,35 @@
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
-from benchmarks import calls, charts, clients, page, release, resp, serial, servers, startup, sustained
+from benchmarks import (
+    calls,
+    charts,
+    clients,
+    page,
+    release,
+    resp,
+    serial,
+    servers,
+    single,
+    startup,
+    sustained,
+)
 from benchmarks.bench import Bench
 from benchmarks.rows import figures, results
 from ringid.core.ring import KIND
 from tests.harness.servers import RedisServer, init
 
-PACKAGES = (
-    "ringid",
-    "uvloop",
-    "redis",
-    "hiredis",
-    "numpy",
-    "fastid",
-    "snowflake-id",
-    "snowflakekit",
-    "sonyflake-turbo",
-    "uuid-utils",
-)
+PACKAGES = ("ringid", "uvloop", "redis", "hiredis", "numpy", *single.PEERS)
 MEASUREMENTS = {
-    "single": calls.single,
+    "single": single.here,
+    "single-3.14": single.on_newer_python,
     "await": calls.awaited,
     "batch": calls.batches,
     "lone": calls.lone,
@@ -46,8 +50,9 @@ MEASUREMENTS = {
     "serial": serial.numbers,
     "startup": startup.startup,
 }
+IN_PROCESS = ("single", "single-3.14", "await", "batch", "python-ring")
 CHARTS = {
-    "in-process": ("single", "await", "batch", "lone", "array"),
+    "in-process": ("single", "single-3.14", "await", "batch", "lone", "array"),
     "over-tcp": ("client", "server", "resp"),
 }
 
@@ -59,14 +64,38 @@ def read_names(text):
     return list(dict.fromkeys(names))
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    some = f"write nothing, and run some of {', '.join(MEASUREMENTS)}"
-    parser.add_argument("--only", type=read_names, metavar="NAME,...", help=some)
-    parser.add_argument("--quick", action="store_true", help="write nothing, and run fewer, shorter rounds")
+def methods():
+    indents = {"subsequent_indent": " " * 15, "width": 100}
+    return "measurements, and their methods:\n" + "\n".join(
+        textwrap.fill(" ".join(measure.__doc__.split()), initial_indent=f"  {name:13}", **indents)
+        for name, measure in MEASUREMENTS.items()
+    )
+
+
+def read_options():
+    parser = argparse.ArgumentParser(
+        "scripts/benchmark",
+        description=__doc__,
+        epilog=methods(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--only", type=read_names, metavar="NAME,...", help="write nothing, and run only these"
+    )
+    quick = f"the calls in process, in about a minute: --only {','.join(IN_PROCESS)}"
+    parser.add_argument("--quick", dest="only", action="store_const", const=IN_PROCESS, help=quick)
+    parser.add_argument("--short", action="store_true", help="write nothing, and run too few rounds to trust")
     parser.add_argument("--no-write", action="store_true", help="only print the table")
+    parser.add_argument("--python", metavar="PATH", help="a Python 3.14 with its headers")
     options = parser.parse_args()
-    writes = not (options.only or options.quick or options.no_write)
+    if "single-3.14" in (options.only or MEASUREMENTS) and not (options.python or shutil.which("micromamba")):
+        parser.error("for the run on Python 3.14, give --python or put micromamba on the PATH")
+    return options
+
+
+def main():
+    options = read_options()
+    writes = not (options.only or options.short or options.no_write)
     if writes:
         page.around_results(page.PAGE)  # fail now, not after the run
     for name in [name for name in os.environ if name.startswith("RINGID_")]:
@@ -81,7 +110,7 @@ def main():
         machine = page.machine(PACKAGES, f"redis-server {redis.call('INFO')['redis_version']}")
         for name in options.only or MEASUREMENTS:
             began = time.monotonic()
-            found[name] = MEASUREMENTS[name](Bench(Path(folder), redis, options.quick))
+            found[name] = MEASUREMENTS[name](Bench(Path(folder), redis, options.short, options.python))
             print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
             for row in found[name]:
                 print("  " + "; ".join(filter(None, row.cells())), file=sys.stderr)
@@ -92,7 +121,12 @@ def main():
         parts = [figures(rows), machine]
         for chart, names in CHARTS.items():
             charts.draw(
-                [row for name in names for row in found[name] if row.is_met is not None],
+                [
+                    row
+                    for name in names
+                    for row in found[name]
+                    if row.is_met is not None and not row.is_detail
+                ],
                 page.DOCS / f"img/{chart}.svg",
             )
             parts.append(f"![ringid beside its peers, {chart.replace('-', ' ')}](../img/{chart}.svg)")

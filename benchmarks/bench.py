@@ -10,13 +10,14 @@ from tests.harness.servers import NodeServer, RedisServer, ringid
 class Bench:
     folder: Path
     redis: RedisServer
-    is_quick: bool
+    is_short: bool
+    newer_python: str | None
 
     def rounds(self, full):
-        return min(full, 3) if self.is_quick else full
+        return min(full, 3) if self.is_short else full
 
     def seconds(self, full):
-        return full / 5 if self.is_quick else full
+        return full / 5 if self.is_short else full
 
     def server(self):
         """A fresh `ringid serve`, to be used in `with`."""

@@ -7,20 +7,16 @@ stay below a node's rate. A ratio is then steady although the machine's speed is
 import asyncio
 import time
 import timeit
-from contextlib import AsyncExitStack
 from functools import partial
 from itertools import repeat
 
-import fastid
 import snowflake
 import snowflakekit
 import sonyflake_turbo
-import uuid_utils
 
 import ringid
 from benchmarks.rows import Row, alternate, in_turns
 from ringid.cli.common import run
-from tests.harness.servers import init
 
 IDS = 100_000
 ROUND_IDS = 10_000
@@ -29,11 +25,9 @@ ROUNDS = 601
 ARRAY = 2_000_000
 MACHINE_IDS = 4096  # 105M IDs a second before sonyflake-turbo would sleep
 STORE = "memory://"
-GENES = {"namespace": "genes", "layout": "time=41,worker=6,sequence=12,gene=4"}
-FASTEST = "the faster of sonyflake-turbo and fastid"
 
 
-def _timed(statement, ids_per_call=1, **names):
+def timed(statement, ids_per_call=1, **names):
     """Each statement is written as its library's manual has it."""
     timer = timeit.Timer(statement, globals=names)
 
@@ -50,7 +44,7 @@ async def awaited_rate(call, count=IDS):
     return count / (time.perf_counter() - began)
 
 
-async def _alternate(contenders, rounds):
+async def take_turns(contenders, rounds):
     samples = {name: [] for name in contenders}
     for name in in_turns(contenders, rounds):
         await asyncio.sleep(0)  # the nodes' own tasks
@@ -70,48 +64,14 @@ def node_await():
     return on_fresh_node(lambda node: awaited_rate(node.next_id))
 
 
-def _sonyflake():
+def sonyflake():
     return sonyflake_turbo.SonyFlake(*range(MACHINE_IDS))
 
 
-def single(bench):
-    peers = {
-        "sonyflake-turbo": _timed("next(generator)", generator=_sonyflake()),
-        "fastid": _timed("fastid.snowflake_int()", fastid=fastid),
-        "snowflake-id": _timed("next(generator)", generator=snowflake.SnowflakeGenerator(1)),
-        "uuid-utils `uuid7`": _timed("uuid_utils.uuid7()", uuid_utils=uuid_utils),
-    }
-
-    async def measure(calls, settings):
-        async with AsyncExitStack() as stack:
-            node = await stack.enter_async_context(ringid.Node(bench.redis.url, **settings))
-            sync_node = stack.enter_context(ringid.SyncNode(bench.redis.url, **settings))
-            ringid.configure(bench.redis.url, **settings)
-            stack.callback(ringid.configure)
-            ringid.next_id()
-            ours = {
-                f"`{call}`": _timed(call, node=node, sync_node=sync_node, ringid=ringid) for call in calls
-            }
-            return await _alternate(ours | peers, bench.rounds(ROUNDS))
-
-    init(bench.redis.url, **GENES)
-    rows = []
-    for argument, settings, least in (("", {}, 1.8), ("gene=12345", GENES, 1.2)):
-        calls = [
-            f"{name}({argument})" for name in ("ringid.next_id", "sync_node.next_id", "node.next_id_nowait")
-        ]
-        got = run(measure(calls, settings))
-        fastest = list(map(max, got["sonyflake-turbo"], got["fastid"]))
-        rows += [
-            Row(f"`{call}`", "IDs/s", got[f"`{call}`"], FASTEST, fastest, at_least=least) for call in calls
-        ]
-        if not argument:
-            work = f"`{calls[0]}`"
-            rows += [Row(work, "IDs/s", got[work], peer, got[peer]) for peer in peers]
-    return rows
-
-
 def awaited(bench):
+    """601 rounds of 10,000 awaited calls, and of 2,000 of snowflakekit's generator.generate(). Counter IDs
+    come from a segment already fetched from SQLite."""
+
     kit = snowflakekit.SnowflakeGenerator(snowflakekit.SnowflakeConfig(epoch=1_723_323_246_031))
     rounds = bench.rounds(ROUNDS)
 
@@ -132,7 +92,7 @@ def awaited(bench):
                 "kit": lambda: awaited_rate(kit.generate, ROUND_IDS // 5),
                 "counter": counter,
             }
-            return await _alternate(contenders, rounds)
+            return await take_turns(contenders, rounds)
 
     got = run(measure())
     return [
@@ -142,20 +102,25 @@ def awaited(bench):
 
 
 def batches(bench):
+    """601 rounds of ten next_ids(1000), beside sonyflake-turbo's generator(1000)."""
+
     async def measure():
         async with ringid.Node(bench.redis.url) as node:
 
             async def ours():
                 return await awaited_rate(lambda: node.next_ids(BATCH), ROUND_IDS // BATCH) * BATCH
 
-            theirs = _timed(f"generator({BATCH})", BATCH, generator=_sonyflake())
-            return await _alternate({"ours": ours, "theirs": theirs}, bench.rounds(ROUNDS))
+            theirs = timed(f"generator({BATCH})", BATCH, generator=sonyflake())
+            return await take_turns({"ours": ours, "theirs": theirs}, bench.rounds(ROUNDS))
 
     got = run(measure())
     return [Row("Lists of 1,000", "IDs/s", got["ours"], "sonyflake-turbo", got["theirs"], at_least=1)]
 
 
 def arrays(bench):
+    """One next_array on a fresh node, beside sonyflake-turbo's list of as many. The loop over decode is
+    timed on a tenth of the IDs."""
+
     def once(count, call):
         return count / timeit.timeit(call, number=1)
 
@@ -165,7 +130,7 @@ def arrays(bench):
     layout, ids = ringid.Layout.parse("default"), on_fresh_node(lambda node: node.next_array(ARRAY // 2))
     sample = ids[:: len(ids) // IDS].tolist()
     filled = alternate(
-        {"ours": lambda: on_fresh_node(fill), "theirs": lambda: once(ARRAY, partial(_sonyflake(), ARRAY))},
+        {"ours": lambda: on_fresh_node(fill), "theirs": lambda: once(ARRAY, partial(sonyflake(), ARRAY))},
         bench.rounds(31),
     )
     decoded = alternate(
@@ -196,6 +161,9 @@ def arrays(bench):
 
 
 def lone(bench):
+    """21 rounds of one next_id_nowait() after a second's sleep. Both sides pay for cold caches, and ringid
+    also has to find the first fresh slot."""
+
     def after_idle(statement, **names):
         timer = timeit.Timer(statement, globals=names)
         timer.timeit(1000)
@@ -213,7 +181,7 @@ def lone(bench):
                 "ours": after_idle("node.next_id_nowait()", node=node),
                 "theirs": after_idle("next(generator)", generator=snowflake.SnowflakeGenerator(1)),
             }
-            return await _alternate(contenders, bench.rounds(21))
+            return await take_turns(contenders, bench.rounds(21))
 
     got = run(measure())
     return [

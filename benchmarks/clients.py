@@ -63,6 +63,9 @@ async def _awaited(bench, url, tasks):
 
 
 def round_trips(bench):
+    """41 rounds of 0.1 s. Client has one connection, and sends concurrent calls as one request. redis-py
+    has hiredis and a connection for each task, without pipelining."""
+
     def compare(work, url, tasks, least):
         got = run(_awaited(bench, url, tasks))
         return Row(work, "IDs/s", got["ours"], "redis-py `INCR`", got["theirs"], at_least=least)
@@ -76,6 +79,8 @@ def round_trips(bench):
 
 
 def prefetch(bench):
+    """500,000 calls with prefetch=1, after 100,000 in which the size of a fetch adapts."""
+
     async def held(url):
         async with ringid.Client(url, prefetch=PREFETCH_S) as client:
             await awaited_rate(client.next_id)  # the size of a fetch adapts

@@ -1,4 +1,19 @@
-"""Inserts the same rows into InnoDB under four kinds of key, for docs/design/benchmarks.md."""
+"""Inserts the same rows into InnoDB under four kinds of key, for docs/design/benchmarks.md.
+
+The table, on a MariaDB of its own, has the key and a 200-byte value, and no other index. Auto-increment and
+ringid keys are BIGINT, and UUIDs are BINARY(16). The ringid keys come from one node. All keys and statements
+are made before the timing starts.
+
+One connection inserts and commits 1,000 rows at a time into a new table. The kinds take turns. Each figure
+is the median of the rounds, and its spread is half the distance from the lowest round to the highest.
+
+O_DIRECT keeps the system's cache from standing in for the buffer pool. Nothing is synced to disk, and the
+redo log has 512 MiB, so commits and checkpoints do not hide the cost of the index.
+
+Size is data_length after ANALYZE TABLE. Page splits and pages read are the server-wide index_page_splits and
+buffer_pool_reads in INNODB_METRICS. InnoDB also counts a split when it adds a page at the end, so increasing
+keys show about one for each page.
+"""
 
 import argparse
 import random
@@ -107,7 +122,9 @@ def positive(text):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="scripts/index-study", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="scripts/index-study", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--rows", type=positive, default=ROWS, help="default: %(default)s")
     parser.add_argument("--rounds", type=positive, default=ROUNDS, help="default: %(default)s")
     parser.add_argument("--pool-mib", type=positive, default=POOL_MIB, help="default: %(default)s")

@@ -1,5 +1,6 @@
 """Today's code beside ringid 0.2.0, from the git history. Each runs in a process of its own."""
 
+import operator
 import os
 import time
 from contextlib import ExitStack, contextmanager
@@ -27,14 +28,15 @@ def _both(bench, **env):
             program = programs[side] = stack.enter_context(
                 Program(["env", *variables, *version.command(INTERPRETER)])
             )
-            program(
-                f"import os, ringid, time, timeit; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
-            )
+            program("import os, resource, time, timeit")
+            program("os.sched_setaffinity(0, [core])", core=min(os.sched_getaffinity(0)))
             program("node = ringid.SyncNode(url); node.next_id()", url=bench.redis.url)
         yield programs
 
 
 def python_ring(bench):
+    """This checkout and the last release, in two processes on one core."""
+
     rows = []
     with _both(bench, RINGID_NO_EXTENSIONS="1") as programs:
         if programs["ours"]("node.status()['ring']") != "python":
@@ -52,18 +54,35 @@ def python_ring(bench):
             }
             got = alternate(sides, bench.rounds(ROUNDS))
             rows.append(
-                Row(f"`{work}` on the Python ring", "IDs/s", got["ours"], PEER, got["theirs"], at_least=0.75)
+                Row(
+                    f"`{work}` on the Python ring",
+                    "IDs/s",
+                    got["ours"],
+                    PEER,
+                    got["theirs"],
+                    at_least=0.75,
+                    is_detail=bool(rows),
+                )
             )
     return rows
 
 
 def idle(bench):
-    got, seconds = {"ours": [], "theirs": []}, bench.seconds(6)  # two renewals
+    """The process time and the voluntary context switches of a SyncNode on Redis over 6 s, five times. Both
+    include two renewals."""
+
+    used = "[time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw]"
+    cpu, wakes, seconds = {"ours": [], "theirs": []}, {"ours": [], "theirs": []}, bench.seconds(6)
     with _both(bench) as programs:
         time.sleep(1)
         for _ in range(bench.rounds(5)):
-            before_s = {side: program("time.process_time()") for side, program in programs.items()}
+            before = {side: program(used) for side, program in programs.items()}
             time.sleep(seconds)
             for side, program in programs.items():
-                got[side].append(100 * (program("time.process_time()") - before_s[side]) / seconds)
-    return [Row("An idle node's CPU", "% of a core", got["ours"], PEER, got["theirs"], at_most=1)]
+                cpu_s, switches = map(operator.sub, program(used), before[side])
+                cpu[side].append(100 * cpu_s / seconds)
+                wakes[side].append(60 * (switches - 1) / seconds)  # one was the wait for this question
+    return [
+        Row("An idle node's CPU", "% of a core", cpu["ours"], PEER, cpu["theirs"], at_most=1),
+        Row("An idle node's wake-ups", "a minute", wakes["ours"], PEER, wakes["theirs"], at_most=0.5),
+    ]

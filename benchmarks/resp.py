@@ -34,6 +34,8 @@ def redis_benchmark(port, command, depth, count):
 
 
 def requests(bench):
+    """redis-benchmark with 50 connections sends NEXTID or INCR, from one core to servers on another."""
+
     def measure(server, port, command, depth, count):
         before_s = _cpu_seconds(server)
         rate = redis_benchmark(port, command, depth, count)
@@ -52,11 +54,9 @@ def requests(bench):
             (our_rates, our_costs), (rates, costs) = (
                 map(list, zip(*got[side], strict=True)) for side in sides
             )
-            work = f"`NEXTID` under redis-benchmark, {CONNECTIONS} connections" + f", {depth} deep" * (
-                depth > 1
-            )
+            work = "`NEXTID`" + f", pipelined {depth} deep" * (depth > 1)
             rows += [
                 Row(work, "IDs/s", our_rates, PEER, rates, at_least=share),
-                Row(f"{work}: server CPU per ID", "µs", our_costs, PEER, costs),
+                Row(f"{work}: server CPU per ID", "µs", our_costs, PEER, costs, is_detail=True),
             ]
     return rows

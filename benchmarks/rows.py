@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from statistics import median, quantiles
 
 HEADINGS = ("Work", "Measured", "Peer", "Ratio", "Target", "Result")
-FOR_USERS = 4  # of those columns
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,7 @@ class Row:
     theirs: list | None = None
     at_least: float | None = None
     at_most: float | None = None
+    is_detail: bool = False  # printed, but left out of the manual
 
     @property
     def ratios(self):
@@ -80,8 +80,17 @@ def results(rows):
 
 
 def figures(rows):
-    """The table for the manual, which leaves the project's own targets out."""
-    return table(HEADINGS[:FOR_USERS], [row.cells()[:FOR_USERS] for row in rows])
+    """The table for the manual, without the details and the project's own targets."""
+
+    def cells(row):
+        work, measured, _, ratio, *_ = row.cells()
+        return (
+            (work, amount(median(row.ours), row.unit), row.peer, ratio)
+            if row.peer
+            else (work, measured, "", "")
+        )
+
+    return table(HEADINGS[:4], [cells(row) for row in rows if not row.is_detail])
 
 
 def in_turns(names, rounds):

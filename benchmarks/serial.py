@@ -22,6 +22,8 @@ def _rate(call, seconds):
 
 
 def numbers(bench):
+    """One caller, on a PostgreSQL that syncs each commit, beside psycopg in autocommit mode."""
+
     with PostgresServer(bench.folder, "--fsync=on") as server, closing(server.connect()) as connection:
         if server.execute("SHOW fsync") != [("on",)]:
             raise RuntimeError("PostgreSQL is running without fsync")

@@ -17,7 +17,7 @@ from ringid.admin.load.wires import RpcWire, Wire
 from ringid.cli.common import allow_many_files, run
 
 ROUNDS = 7
-PEER = "redis-server `INCR`"
+PEER = "redis-server"
 MIB = 2**20
 
 
@@ -66,6 +66,11 @@ def _on_separate_cores(*servers):
 
 
 def requests(bench):
+    """The driver of `ringid load` sends next_id or INCR on 50 connections, from one core to servers on
+    another. Flat out, it gives the top rate, which the driver may limit, and the server's user and system
+    time per request. For latency both servers get half of ringid's top rate, counted from the intended send
+    time."""
+
     def flat_out(server, wire):
         before_s = _cpu_seconds(server)
         report = _load(server, wire, duration_s=bench.seconds(2))
@@ -87,18 +92,20 @@ def requests(bench):
 
     with bench.server() as server, _on_separate_cores(server, bench.redis):
         top = both(flat_out)
-        top_rate = row("Top request rate, 50 connections", "IDs/s", top, 0)
+        top_rate = row("Top rate over TCP", "IDs/s", top, 0)
         rate = round(median(top_rate.ours) / 2)
         latencies = both(paced)
     return [
         top_rate,
-        row("Server CPU per single-ID request", "µs", top, 1, at_most=1.5),
-        row(f"Latency at {rate:,} requests/s, p50", "µs", latencies, "p50"),
+        row("Server CPU per request", "µs", top, 1, at_most=1.5),
+        row(f"Latency at {rate:,} requests/s, p50", "µs", latencies, "p50", is_detail=True),
         row(f"Latency at {rate:,} requests/s, p99.9", "µs", latencies, "p99.9", at_most=2),
     ]
 
 
 def connections(bench):
+    """A fresh server for each count, flat out for 3 s. Memory is the highest resident size seen."""
+
     def measure(count):
         with bench.server() as server, ThreadPoolExecutor(1) as thread:
             load = thread.submit(_load, server, RpcWire, connections=count, duration_s=bench.seconds(3))
@@ -112,9 +119,11 @@ def connections(bench):
     for count in (1000, 10_000):
         (report, mib), work = got[count], f"{count:,} connections"
         rows += [
-            Row(f"{work}: served", "connections", [report.connections_served], at_least=count),
-            Row(f"{work}: errors", "errors", [sum(report.errors.values())], at_most=0),
-            Row(f"{work}: server memory", "MiB", [mib], at_most=200),
+            Row(
+                f"{work}: served", "connections", [report.connections_served], at_least=count, is_detail=True
+            ),
+            Row(f"{work}: errors", "errors", [sum(report.errors.values())], at_most=0, is_detail=True),
+            Row(f"{work}: server memory", "MiB", [mib], at_most=200, is_detail=count == 1000),
         ]
 
     def slope(fewer, more):
@@ -123,24 +132,36 @@ def connections(bench):
     work = "Memory per connection, from 5,000 to 10,000"
     return [
         *rows,
-        Row(work, "KiB", slope(5000, 10_000), "from 1,000 to 5,000", slope(1000, 5000), at_most=1.5),
+        Row(
+            work,
+            "KiB",
+            slope(5000, 10_000),
+            "from 1,000 to 5,000",
+            slope(1000, 5000),
+            at_most=1.5,
+            is_detail=True,
+        ),
     ]
 
 
 def idle(bench):
+    """`ringid serve` on Redis, over 15 s without a request."""
+
     with bench.server() as server:
         time.sleep(1)
         before_s, seconds = _cpu_seconds(server), bench.seconds(15)
         time.sleep(seconds)
         percent, mib = 100 * (_cpu_seconds(server) - before_s) / seconds, _resident_mib(server)
     return [
-        Row("An idle server: CPU", "% of a core", [percent], at_most=0.5),
+        Row("An idle server: CPU", "% of a core", [percent], at_most=0.5, is_detail=True),
         Row("An idle server: memory", "MiB", [mib], at_most=60),
     ]
 
 
 def http(bench):
-    got = http_rate.measure(bench.rounds(5), 1 if bench.is_quick else 2)
+    """wrk with 50 connections against /v1/id, /v1/ids and a constant reply on the same HTTP stack."""
+
+    got = http_rate.measure(bench.rounds(5), 1 if bench.is_short else 2)
     return [
         Row("HTTP `/v1/id`", "requests/s", got["id"], "a constant reply", got["constant"], at_least=0.85),
         Row("HTTP `/v1/ids?count=1000`", "IDs/s", got["ids"], at_least=1_000_000),

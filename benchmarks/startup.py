@@ -11,6 +11,9 @@ PROGRAM = "import time; began = time.perf_counter(); {}; print(1000 * (time.perf
 
 
 def startup(bench):
+    """A new interpreter each round, timed from just before the import. ringid loads its parts on first use,
+    so the first ID shows the whole cost."""
+
     def milliseconds(statements):
         command = [sys.executable, "-c", PROGRAM.format(statements)]
         return float(subprocess.check_output(command, env=clean_env(RINGID_URL=bench.redis.url), timeout=60))
@@ -22,8 +25,6 @@ def startup(bench):
     }
     got = alternate({name: partial(milliseconds, text) for name, text in statements.items()}, bench.rounds(9))
     return [
-        Row("`import ringid`", "ms", got["import"], at_most=60),
-        Row(
-            "Import and first ID, with a lease from Redis", "ms", got["first"], "snowflake-id", got["theirs"]
-        ),
+        Row("`import ringid`", "ms", got["import"], at_most=60, is_detail=True),
+        Row("Import and first ID", "ms", got["first"], "snowflake-id", got["theirs"]),
     ]

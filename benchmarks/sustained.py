@@ -55,28 +55,41 @@ async def _on_node(url, seconds, as_runs=False, **settings):
 
 
 def default_layout(bench):
+    """One 20 s run of next_ids(1000) with a lease from Redis, after the 5 s that a node may borrow are used
+    up. CPU is the whole process's. The last ID of every batch is compared with the clock."""
+
     seconds = bench.seconds(20)
-    got, work = run(_on_node(bench.redis.url, seconds)), f"Sustained for {seconds:g} s, default layout"
+    got, work = run(_on_node(bench.redis.url, seconds)), "Sustained batches"
     borrow_ms = ringid.Settings().max_borrow * 1000
     return [
         Row(work, "IDs/s", [got.ids_per_second], "the cap", [CAP], at_least=0.99),
         Row(f"{work}: CPU", "% of a core", [got.cpu_percent], at_most=30),
-        Row(f"{work}: furthest ahead of the clock", "ms", [got.most_ahead_ms], at_most=borrow_ms),
+        Row(
+            f"{work}: furthest ahead of the clock",
+            "ms",
+            [got.most_ahead_ms],
+            at_most=borrow_ms,
+            is_detail=True,
+        ),
     ]
 
 
 def wide_layout(bench):
+    """The same for 3 s a round, on memory:// with time=41,worker=6,sequence=16."""
+
     def rates(as_runs):
         measure = partial(_on_node, "memory://", bench.seconds(3), as_runs, layout=WIDE_LAYOUT)
         return [run(measure(namespace="wide")).ids_per_second for _ in range(3)]
 
     return [
         Row("Sustained, 16 sequence bits", "IDs/s", rates(False), at_least=30_000_000),
-        Row("The same with `next_runs`", "IDs/s", rates(True)),
+        Row("The same with `next_runs`", "IDs/s", rates(True), is_detail=True),
     ]
 
 
 def over_tcp(bench):
+    """One 10 s run of Client.next_runs(100_000), after borrowing is used up."""
+
     async def measure(url):
         async with ringid.Client(url) as client:
 
@@ -87,6 +100,4 @@ def over_tcp(bench):
 
     with bench.server() as server:
         rate = run(measure(server.url)).ids_per_second
-    return [
-        Row("Sustained, one TCP client with `next_runs`", "IDs/s", [rate], "the cap", [CAP], at_least=0.99)
-    ]
+    return [Row("Sustained batches over TCP", "IDs/s", [rate], "the cap", [CAP], at_least=0.99)]

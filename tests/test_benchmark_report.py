@@ -10,7 +10,7 @@ def test_rows_are_judged_round_by_round_and_misses_stay_in():
     rows = [
         Row("calls", "IDs/s", [1e6, 6e6, 7e6], "peer", [0.25e6, 3e6, 2e6], at_least=3.5),
         Row("cost", "µs", [4.5], "peer", [2], at_most=2),
-        Row("errors", "errors", [1], at_most=0),
+        Row("errors", "errors", [1], at_most=0, is_detail=True),
         Row("context", "ms", [1234]),
     ]
     assert results(rows).splitlines()[2:] == [
@@ -21,7 +21,11 @@ def test_rows_are_judged_round_by_round_and_misses_stay_in():
         "",
         "Targets met: 1 of 3.",
     ]
-    assert figures(rows).splitlines()[3] == "| cost | 4.5 µs | peer: 2 µs | 2.25 |"
+    assert figures(rows).splitlines()[2:] == [
+        "| calls | 6M IDs/s | peer | 3.5 ±14% |",
+        "| cost | 4.5 µs | peer | 2.25 |",
+        "| context | 1,234 ms |  |  |",
+    ]
 
 
 def test_no_contender_always_goes_first():
