@@ -5,6 +5,7 @@ x-ringid: &ringid
   build: .
   environment:
     RINGID_URL: redis://redis:6379
+    RINGID_TOKENS: ${RINGID_TOKEN:?set RINGID_TOKEN to a secret, such as openssl rand -hex 24 makes}
     RINGID_CREATE: "false"  # only init makes the namespace
 
 x-node: &node

@@ -1,5 +1,7 @@
-"""The ways in which ringid reaches a machine: a wheel, a git URL, and the compose file."""
+"""How ringid reaches a machine: a wheel, a git URL, an image, the compose file and Kubernetes."""
 
+import json
+import os
 import re
 import shutil
 import subprocess
@@ -9,9 +11,12 @@ import tarfile
 import zipfile
 from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+import pytest
 
 from tests.harness.cluster import read_services
-from tests.harness.processes import ROOT, accepts, clean_env, program
+from tests.harness.processes import ROOT, Process, accepts, clean_env, free_port, program, wait_until
 from tests.harness.servers import RINGID
 
 
@@ -68,6 +73,45 @@ def test_an_install_from_a_git_url_has_the_compiled_ring(tmp_path):
     assert ring_of_a_working_install(tmp_path / "installed", f"git+{ROOT.as_uri()}") == "c"
 
 
+def build_image(root, env):
+    """The Dockerfile's steps, with `root` for /. Yields each command that it ran."""
+    for step, text in re.findall(
+        r"(?m)^(COPY|RUN) (?!--from|useradd)(.*)", (ROOT / "Dockerfile").read_text()
+    ):
+        text = re.sub(r"/(src|wheels)\b", lambda path: f"{root}{path[0]}", text)
+        if step == "COPY":
+            *sources, target = text.split()
+            for name in tracked_files():
+                if (top := name.partition("/")[0]) in sources:
+                    copy = Path(target, name.removeprefix(f"{top}/"))
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy(ROOT / name, copy)
+        else:
+            run("sh", "-c", text, cwd=root, env=env)
+            yield text
+
+
+@pytest.mark.timeout(600)
+def test_the_images_commands_give_the_compiled_ring_or_fail(tmp_path):
+    program("cc")
+    run(sys.executable, "-m", "venv", tmp_path / "python")
+    env = clean_env(PATH=f"{tmp_path}/python/bin:{os.defpath}", PIP_NO_COMPILE="0")
+    *_, last_step = build_image(tmp_path, env)
+
+    entry, words = map(
+        json.loads, re.findall(r"(?m)^(?:ENTRYPOINT|CMD) (.*)", (ROOT / "Dockerfile").read_text())
+    )
+    command = [tmp_path / "python/bin" / entry[0], *words, "--url", "memory://"]
+    ports = {"0.0.0.0:7070": free_port(), "0.0.0.0:8080": free_port()}
+    command = [f"127.0.0.1:{ports[word]}" if word in ports else word for word in command]
+    with Process(command, tmp_path / "log", env=env, cwd=tmp_path) as server:
+        wait_until(lambda: server.popen.poll() is not None or all(map(accepts, ports.values())))
+        assert server.stop() == 0, server.output()
+
+    next(tmp_path.glob("python/lib/*/site-packages/ringid/core/ring_c.*.so")).unlink()
+    assert subprocess.run(["sh", "-c", last_step], cwd=tmp_path, env=env).returncode == 1
+
+
 def test_compose_publishes_on_loopback_only_and_redis_keeps_its_data():
     services = read_services()
     ports = [port for service in services.values() for port in service.get("ports", [])]
@@ -78,7 +122,7 @@ def test_compose_publishes_on_loopback_only_and_redis_keeps_its_data():
 
 
 def test_the_compose_commands_run_as_processes_and_clean_up():
-    env = clean_env(RINGID_DEV_PYTHON=sys.executable)
+    env = clean_env(RINGID_DEV_PYTHON=sys.executable, RINGID_TOKEN="9f2c61d07be84a35c1d9e6f0")
     done = run(ROOT / "scripts" / "cluster", "--quick", "--", *RINGID, "next", "-n", "5", env=env)
     assert len(set(done.stdout.split())) == 5
     ports = re.findall(r"127\.0\.0\.1:(\d+)", done.stderr)

@@ -1,4 +1,4 @@
-"""The procedures of docs/operate/deploy.md, with the commands as they stand on that page."""
+"""The procedures under docs/operate. Those of deploy.md run with the commands as they stand on that page."""
 
 import re
 import shlex
@@ -75,7 +75,6 @@ def borrow(url):
 
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])
 def test_restoring_a_copy(request, tmp_path, kind):
-    (fence,) = commands("Backup and restore")
     server = request.getfixturevalue("redis_server") if kind == "redis" else None
     url = server.url if server else f"sqlite:///{tmp_path}/leases.db"
     init(url, **BORROWING)
@@ -93,7 +92,7 @@ def test_restoring_a_copy(request, tmp_path, kind):
         server.call("RESTORE", "ringid:default", 0, copy, "REPLACE")
     else:
         shutil.copy(tmp_path / "copy", tmp_path / "leases.db")
-    assert run(fence, {"url": url, **BORROWING}).returncode == 0
+    assert run("init --reset-fence", {"url": url, **BORROWING}).returncode == 0
     with SyncNode(url, timeout=60, **BORROWING) as node:
         assert node.next_id() > before[-1]
 

@@ -1,5 +1,6 @@
 """The services of docker-compose.yml as processes, on free loopback ports and in a temporary folder."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -39,12 +40,19 @@ def start_node(name, service, folder, env, stack):
 @click.option("--seconds", default=3600.0, show_default=True, help="Stop after this long, or at Ctrl-C.")
 @click.argument("command", nargs=-1)
 def main(quick, seconds, command):
-    """Run Redis, init and three nodes. With `-- COMMAND`, run that with RINGID_URL set to them, and stop."""
+    """Run Redis, init and three nodes. With `-- COMMAND`, run that with RINGID_URL set to them, and stop.
+
+    If RINGID_TOKEN is set, the nodes ask for that token. On loopback they need none.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     services = read_services()
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         redis = stack.enter_context(RedisServer(folder, *services.pop("redis")["command"][1:]))
         env = clean_env(**services["init"]["environment"] | {"RINGID_URL": redis.url})
+        assert env.pop("RINGID_TOKENS").startswith("${RINGID_TOKEN:?")
+        callers = {}
+        if token := os.environ.get("RINGID_TOKEN"):
+            env["RINGID_TOKENS"] = callers["RINGID_TOKEN"] = token
         subprocess.run(
             [*RINGID, *services.pop("init")["command"], *["--assume-new"] * quick], env=env, check=True
         )
@@ -54,7 +62,9 @@ def main(quick, seconds, command):
         resp_urls = " ".join(f"redis://{resp}" for _, _, resp in nodes)
         click.echo(f"store   {redis.url}\nnodes   {url}\nresp    {resp_urls}\nstatus  {pages}", err=True)
         if command:
-            sys.exit(subprocess.run(command, env=clean_env(RINGID_URL=url), timeout=seconds).returncode)
+            sys.exit(
+                subprocess.run(command, env=clean_env(RINGID_URL=url, **callers), timeout=seconds).returncode
+            )
         time.sleep(seconds)
 
 
