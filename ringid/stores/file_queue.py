@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from ringid.lifecycle import threads
 from ringid.stores.base import Busy
@@ -24,22 +24,25 @@ class _Taken(Exception):
 
 class FileQueue:
     def __init__(self, path: str, name: str) -> None:
-        self._path, self._name = path, name
+        self.path, self._name = path, name
         self._is_queued = False
 
-    async def run(self, operation: Callable[[], _Result], *, writes: bool) -> _Result:
-        """Run `operation` on a thread, in its turn. Those that only read share one, and make no file."""
+    async def run(self, operation: Callable[[BinaryIO | None], _Result], *, writes: bool) -> _Result:
+        """Run `operation` on a thread, in its turn. Those that only read share one, and make no file.
+
+        It is given the queue's file, if that can be opened. To open and close it again would end the turn.
+        """
 
         def at_once() -> _Result:
-            with self._turn(writes, waits=False):
-                return operation()
+            with self._turn(writes, waits=False) as file:
+                return operation(file)
 
         def queued() -> None:
-            with self._turn(writes, waits=True):
+            with self._turn(writes, waits=True) as file:
                 self._is_queued = False
                 if result.set_running_or_notify_cancel():
                     try:
-                        result.set_result(operation())
+                        result.set_result(operation(file))
                     except Exception as error:
                         result.set_exception(error)
 
@@ -57,18 +60,19 @@ class FileQueue:
         return await asyncio.wrap_future(result)
 
     @contextmanager
-    def _turn(self, writes: bool, waits: bool) -> Iterator[None]:
+    def _turn(self, writes: bool, waits: bool) -> Iterator[BinaryIO | None]:
         """A POSIX lock, which no forked child inherits."""
+        file: BinaryIO | None = None
         with ExitStack() as held:
-            if sys.platform != "win32":
-                import fcntl
+            with suppress(OSError):  # then go without a turn
+                number = os.open(self.path, os.O_RDWR | os.O_CREAT if writes else os.O_RDONLY, 0o666)
+                file = held.enter_context(os.fdopen(number, "r+b" if writes else "rb"))
+                if sys.platform != "win32":
+                    import fcntl
 
-                with suppress(OSError):  # then go without a turn
-                    file = os.open(self._path, os.O_WRONLY | os.O_CREAT if writes else os.O_RDONLY, 0o666)
-                    held.callback(os.close, file)
                     kind = fcntl.LOCK_EX if writes else fcntl.LOCK_SH
                     try:
                         fcntl.lockf(file, kind | (0 if waits else fcntl.LOCK_NB))
                     except BlockingIOError:
                         raise _Taken from None
-            yield
+            yield file

@@ -9,18 +9,21 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from ringid._util import urls
 from ringid._util.clocks import ReadClock
+from ringid._util.values import show
 from ringid.core.records import HEADER_FIELD, Reading, Write
 from ringid.errors import ConfigError, RingIdError, Unavailable
 from ringid.lifecycle import forks
 from ringid.stores.base import HISTORY_SUFFIX, Busy, Outcome, Store, judge
 from ringid.stores.file_queue import FileQueue
+from ringid.stores.witness import Witness
 
 BUSY_TIMEOUT_S = 0.5  # for one try, which a fork and an exit must wait out
 INCARNATION = "sqlite"
-_CREATE = """CREATE TABLE IF NOT EXISTS ringid (
+_CREATE = """CREATE {}TABLE ringid (
     namespace TEXT NOT NULL, field TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (namespace, field))"""
 _REPLACE = "REPLACE INTO ringid VALUES (?, ?, ?)"
 _ERRORS: dict[int, type[RingIdError]] = {
@@ -49,43 +52,55 @@ class SqliteStore(Store):
         self.name = urls.redact(url)
         self._namespace = namespace
         self._wall = wall
-        self._queue = FileQueue(f"{self.path}-queue", self.name)
+        self.queue = FileQueue(f"{os.path.realpath(self.path)}-queue", self.name)
 
     async def read(self, fields: Sequence[str] | None = None) -> Reading:
-        return await self._queue.run(lambda: self._read(self._namespace, fields), writes=False)
+        return await self.queue.run(lambda notes: self._read(self._namespace, fields, notes), writes=False)
 
     async def write(self, write: Write) -> Outcome:
-        return await self._queue.run(lambda: self._write(write), writes=True)
+        return await self.queue.run(lambda notes: self._write(write, notes), writes=True)
+
+    async def rivals(self, *, reserve: bool = False) -> list[str]:
+        return await self.queue.run(lambda _: self._rivals(reserve), writes=reserve)
 
     async def read_history(self, field: str) -> str:
         name = self._namespace + HISTORY_SUFFIX
-        reading = await self._queue.run(lambda: self._read(name, [field]), writes=False)
+        reading = await self.queue.run(lambda _: self._read(name, [field], None), writes=False)
         return reading.fields.get(field, "")
 
     async def write_history(self, field: str, text: str) -> None:
-        await self._queue.run(lambda: self._write_history(field, text), writes=True)
+        await self.queue.run(lambda _: self._write_history(field, text), writes=True)
 
     def _write_history(self, field: str, text: str) -> None:
-        with self._transaction("BEGIN IMMEDIATE") as db:
-            db.execute(_CREATE)
+        with self._transaction(writes=True) as db:
             db.execute(_REPLACE, (self._namespace + HISTORY_SUFFIX, field, text))
 
-    def _read(self, namespace: str, fields: Sequence[str] | None) -> Reading:
-        found: dict[str, str] = {}
-        if os.path.exists(self.path):
-            with self._transaction("BEGIN") as db:
-                if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ringid'").fetchone():
-                    found = self._select(db, namespace, fields)
-        return Reading(int(self._wall() * 1000), INCARNATION, found)
+    def _read(self, namespace: str, fields: Sequence[str] | None, notes: BinaryIO | None) -> Reading:
+        with self._transaction(writes=False) as db:
+            found = self._select(db, namespace, fields)
+            forgotten_ms = Witness(notes, namespace).forgotten_ms(found, fields)
+        return Reading(int(self._wall() * 1000), INCARNATION, found, forgotten_ms=forgotten_ms)
 
-    def _write(self, write: Write) -> Outcome:
-        with self._transaction("BEGIN IMMEDIATE") as db:
-            db.execute(_CREATE)
+    def _write(self, write: Write, notes: BinaryIO | None) -> Outcome:
+        with self._transaction(writes=True) as db:
             found = self._select(db, self._namespace, (HEADER_FIELD, write.field))
-            outcome = judge(write, found, INCARNATION, int(self._wall() * 1000))
+            witness, now_ms = Witness(notes, self._namespace), int(self._wall() * 1000)
+            if write.field != HEADER_FIELD and witness.forgotten_ms(found, (HEADER_FIELD, write.field)):
+                return Outcome.CONFLICT  # the file was replaced after the read
+            outcome = judge(write, found, INCARNATION, now_ms)
             if outcome is Outcome.WRITTEN:
                 db.execute(_REPLACE, (self._namespace, write.field, write.value))
+                witness.note(write, now_ms)
         return outcome
+
+    def _rivals(self, reserve: bool) -> list[str]:
+        """A namespace is reserved by an empty header in its history, which no other reader looks at."""
+        with self._transaction(writes=reserve) as db:
+            rows = db.execute("SELECT namespace FROM ringid WHERE field = ?", (HEADER_FIELD,))
+            others = {name.removesuffix(HISTORY_SUFFIX) for (name,) in rows} - {self._namespace}
+            if reserve and not others:
+                db.execute(_REPLACE, (self._namespace + HISTORY_SUFFIX, HEADER_FIELD, ""))
+        return sorted(map(show, others))
 
     def _select(self, db: sqlite3.Connection, namespace: str, fields: Sequence[str] | None) -> dict[str, str]:
         named = f" AND field IN ({','.join('?' * len(fields))})" if fields else ""
@@ -93,17 +108,23 @@ class SqliteStore(Store):
         return dict(db.execute(query, (namespace, *(fields or ()))))
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
+        """To a reader, a missing file or table is an empty one. A writer shuts readers out of the notes."""
+        path = self.path if writes or os.path.exists(self.path) else ":memory:"
         try:
             with (
                 _operation,
-                closing(sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None)) as db,
+                closing(sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None)) as db,
             ):
                 db.execute("PRAGMA synchronous = EXTRA")
                 db.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops short of the drive
-                db.execute(begin)
+                db.execute("BEGIN EXCLUSIVE" if writes else "BEGIN")
+                if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ringid'").fetchone():
+                    db.execute(_CREATE.format("" if writes else "TEMP "))
                 yield db
                 db.execute("COMMIT")
+        except OSError as error:
+            raise Unavailable(f"{self.name}: the file beside it, ending in -queue: {error}") from None
         except sqlite3.Error as error:
             primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             raise _ERRORS.get(primary_code, ConfigError)(f"{self.name}: {error}") from None
