@@ -9,13 +9,8 @@ from ringid.errors import ConfigError
 Address = tuple[str, int]
 
 REDIS_SCHEMES = (
-    "redis",
-    "rediss",
-    "unix",
-    "redis+sentinel",
-    "rediss+sentinel",
-    "redis+cluster",
-    "rediss+cluster",
+    *("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"),
+    *("valkey", "valkeys", "valkey+sentinel", "valkeys+sentinel", "valkey+cluster", "valkeys+cluster"),
 )
 SQL_DIALECTS = {
     **dict.fromkeys(("postgresql", "postgres", "postgis"), "postgresql"),

@@ -1,22 +1,26 @@
 """Redis keeps a namespace in one hash with no TTL, so it is lost whole or not at all."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from redis import exceptions
 
 from ringid._util import urls
-from ringid._util.values import printable
-from ringid.core.records import Reading, Write
+from ringid._util.values import printable, show
+from ringid.core.records import HEADER_FIELD, Reading, Write
 from ringid.errors import ConfigError, RingIdError, Unavailable
 from ringid.stores.base import HISTORY_SUFFIX, Outcome, Store, replica_error
-from ringid.stores.redis_primary import Primary
+from ringid.stores.redis_primary import Command, Primary, as_dict
 
+LIST_KEY = "ringid:/namespaces"  # in database 0. No namespace can have that name
+LIST_EVERY_S = 30.0  # since a flush of database 0 takes the list with it
+LIST_WITHIN_S = 0.5
 WAIT_FOR_REPLICAS_MS = 750
 _UNCONFIRMED = (
     "Redis has replicas that need not confirm a lease ({0} attached, and replicas is {1}): if a failover "
-    "leaves two primaries taking writes, IDs can repeat. Set replicas to {0}"
+    "leaves two primaries taking writes, IDs can repeat. Set replicas to {0}, or use redis+sentinel://"
 )
 
 # The incarnation is master_replid, which changes on restart, promotion and fail-back.
@@ -76,14 +80,44 @@ if not string.find(refusal.err, 'number of arg') then return refusal end
 """
 )
 _INFO = "local ok, info = pcall(redis.call, 'INFO'); return ok and info or ''"
-_EXISTS_IN = """
-local found = {}
-for _, database in ipairs(ARGV) do
-    if not pcall(redis.call, 'SELECT', database) then return false end
-    local header = redis.pcall('HGET', KEYS[1], 'header')
-    if type(header) == 'string' then table.insert(found, tonumber(database)) end
+# The list's fields are DATABASE/KEY. One counts while that key has a header. If the list's server could not
+# see the header when the field was set (a Cluster, a proxy, or a namespace yet to be made), it always counts.
+_RIVALS = """
+local selected, own, rivals = ARGV[1], ARGV[1] .. '/' .. ARGV[2], {}
+local function enter(database)
+    if database ~= selected then redis.call('SELECT', database) end
+    selected = database
 end
-return found
+local function header(field)
+    local database, key = string.match(field, '(%d+)/(.*)')
+    enter(database)
+    return redis.call('HGET', key, 'header')
+end
+local function is_seen(field)
+    local ok, found = pcall(header, field)
+    return ok and found
+end
+if ARGV[3] ~= 'add' then
+    enter('0')
+    local listed = redis.call('HGETALL', KEYS[1])
+    for i = 1, #listed, 2 do
+        local ok, found = pcall(header, listed[i])
+        local is_gone = ok and not found and listed[i + 1] == 'seen'
+        if listed[i] ~= own and not is_gone then table.insert(rivals, listed[i]) end
+    end
+    local ok, keyspace = pcall(redis.call, 'INFO', 'keyspace')  -- a namespace may predate the list
+    for database in string.gmatch(ok and keyspace or '', 'db(%d+):') do
+        for _, likely in ipairs({database .. '/' .. ARGV[2], database .. '/ringid:default'}) do
+            if likely ~= own and is_seen(likely) then table.insert(rivals, likely) end
+        end
+    end
+end
+if ARGV[3] ~= 'look' and #rivals == 0 then
+    local mark = is_seen(own) and 'seen' or ''
+    enter('0')
+    if redis.call('HGET', KEYS[1], own) ~= mark then redis.call('HSET', KEYS[1], own, mark) end
+end
+return rivals
 """
 # Scripts too, so that they need nothing more of an ACL or a proxy.
 _READ_HISTORY = "return redis.call('HGET', KEYS[1], ARGV[1])"
@@ -96,82 +130,84 @@ class RedisStore(Store):
         self.key = f"ringid:{namespace}"
         self.history_key = f"ringid:{{{self.key}}}{HISTORY_SUFFIX}"  # the braces keep it in the same slot
         self._primary = Primary(url, self.key)
-        self.database = self._primary.database
+        self._lister = Primary(url, LIST_KEY) if self._primary.mode == "cluster" else self._primary
+        self._list_at_mono = 0.0
         self._incarnation_check = "skip" if durable else "check"
         self._replicas = replicas
 
     async def read(self, fields: Sequence[str] | None = None) -> Reading:
-        async with self.connection() as redis:
-            now_ms, incarnation, found, attached, role = await redis.eval(
-                _READ, 1, self.key, self._incarnation_check, *fields or ()
-            )
-        self.risks = [_UNCONFIRMED.format(attached, self._replicas)] if attached > self._replicas else []
-        return Reading(now_ms, incarnation, dict(zip(found[::2], found[1::2], strict=True)), role != "master")
+        now_ms, incarnation, found, attached, role = await self._eval(
+            _READ, self.key, self._incarnation_check, *fields or ()
+        )
+        is_exposed = attached > self._replicas and not self._primary.has_witnesses
+        self.risks = [_UNCONFIRMED.format(attached, self._replicas)] if is_exposed else []
+        return Reading(now_ms, incarnation, as_dict(found), role != "master")
 
     async def write(self, write: Write) -> Outcome:
-        expected = (
-            write.incarnation,
-            write.old_header or "",
-            write.old_value or "",
-            *(write.within_ms or ()),
-        )
-        # WAIT counts only on the connection that wrote. A pipeline is one connection, and never reconnects.
-        async with self.connection() as redis, redis.pipeline(transaction=False) as pipeline:
-            pipeline.eval(_WRITE, 1, self.key, self._incarnation_check, write.field, write.value, *expected)
-            if self._replicas:
-                pipeline.wait(self._replicas, WAIT_FOR_REPLICAS_MS)
-            replies = await pipeline.execute(raise_on_error=False)
-            for reply in replies:
-                if isinstance(reply, Exception):
-                    raise reply
-        outcome = Outcome(replies[0])
-        if outcome is Outcome.WRITTEN and self._replicas and replies[1] < self._replicas:
+        script = ("EVAL", _WRITE, 1, self.key, self._incarnation_check, write.field, write.value)
+        old = (write.incarnation, write.old_header or "", write.old_value or "")
+        wait = [("WAIT", self._replicas, WAIT_FOR_REPLICAS_MS)] if self._replicas else []
+        replies = await self.send((*script, *old, *(write.within_ms or ())), *wait, writes=True)
+        if (outcome := Outcome(replies[0])) is not Outcome.WRITTEN:
+            return outcome
+        if wait and replies[1] < self._replicas:
             raise Unavailable(
                 f"{self.name}: only {replies[1]} of {self._replicas} replicas confirmed the write"
             )
+        now_mono = asyncio.get_running_loop().time()
+        if write.field == HEADER_FIELD or now_mono >= self._list_at_mono:
+            self._list_at_mono = now_mono + LIST_EVERY_S
+            with suppress(RingIdError, TimeoutError):  # the lease does not depend on it
+                async with asyncio.timeout(LIST_WITHIN_S):
+                    await self._use_list("add")
         return outcome
 
+    async def rivals(self, *, reserve: bool = False) -> list[str]:
+        try:
+            found = await self._use_list("reserve" if reserve else "look")
+        except ConfigError as error:
+            raise ConfigError(
+                f"cannot look for other namespaces, so only `ringid init` creates this one: {error}"
+            ) from None
+        places = (field.partition("/ringid:") for field in sorted(set(found)))
+        return [f"{show(name)} in database {printable(database)}" for database, _, name in places]
+
+    async def _use_list(self, action: str) -> Any:
+        script = ("EVAL", _RIVALS, 1, LIST_KEY, self._primary.database, self.key, action)
+        return (await self.send(script, to=self._lister))[0]
+
     async def read_history(self, field: str) -> str:
-        async with self.connection() as redis:
-            return await redis.eval(_READ_HISTORY, 1, self.history_key, field) or ""
+        return await self._eval(_READ_HISTORY, self.history_key, field) or ""
 
     async def write_history(self, field: str, text: str) -> None:
-        async with self.connection() as redis:
-            await redis.eval(_WRITE_HISTORY, 1, self.history_key, field, text)
+        await self._eval(_WRITE_HISTORY, self.history_key, field, text)
 
     async def info(self) -> str:
         """The text of `INFO`, or nothing if scripts may not call it. A proxy passes on only the script."""
-        async with self.connection() as redis:
-            return str(await redis.eval(_INFO, 1, self.key))
-
-    async def exists_in(self, databases: Sequence[int]) -> list[int] | None:
-        """Which of these databases hold the namespace. None if the user may not look."""
-        async with self.connection() as redis:
-            found: list[int] | None = await redis.eval(_EXISTS_IN, 1, self.key, *databases)
-        return found
+        return str(await self._eval(_INFO, self.key))
 
     async def rehearse_write(self) -> None:
         """Raise what a renewal would raise, but change nothing."""
-        async with self.connection() as redis:
-            await redis.eval(_REHEARSE, 1, self.key, self._incarnation_check)
-            if self._replicas:
-                await redis.wait(0, 1)
+        wait = [("WAIT", 0, 1)] if self._replicas else []
+        await self.send(("EVAL", _REHEARSE, 1, self.key, self._incarnation_check), *wait, writes=True)
 
-    @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Any]:
-        """A client of the primary. redis-py's errors leave as ringid's."""
+    async def _eval(self, script: str, key: str, *arguments: str) -> Any:
+        return (await self.send(("EVAL", script, 1, key, *arguments)))[0]
+
+    async def send(self, *commands: Command, writes: bool = False, to: Primary | None = None) -> list[Any]:
+        """redis-py's errors leave as ringid's."""
         try:
-            async with self._primary.client() as client:
-                yield client
+            return await (to or self._primary).send(commands, writes)
         except (exceptions.RedisError, OSError) as error:
             raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> RingIdError:
-        text = printable(str(error))[:200]
+        text = printable(str(error))[:400]
         if isinstance(error, exceptions.AuthenticationError):
             return ConfigError(f"{self.name} refused the login: check the user and the password")
         if "NOTPRIMARY" in text:
             return replica_error(self.name)
+        reason = text.partition("verify failed: ")[2].partition(" (_ssl")[0]
         for sign, meaning in (
             ("WRONGTYPE", f"the key {self.key} is not a hash, and was left alone: choose another namespace"),
             (
@@ -179,16 +215,20 @@ class RedisStore(Store):
                 "INFO is not allowed in scripts, so a restart of Redis would go unnoticed: "
                 "add +info to the user's ACL, or set durable=true if this Redis never loses a write",
             ),
+            ("No such master", "Sentinel knows no service of that name"),
             ("DB index", "the database number is out of range"),
             ("SELECT is not allowed", "a cluster has only database 0: use redis+cluster://"),
             ("cluster support disabled", "this is no cluster: use redis://"),
+            ("'eval'", "it runs no script for this user: allow EVAL, which in an ACL is +eval"),
             ("unknown command", "a command that ringid needs is unknown here: check the scheme and the port"),
             ("not valid for", "its certificate is for another host: use that name, or ssl_check_hostname=no"),
-            ("CERTIFICATE_VERIFY_FAILED", "its certificate is not trusted: check the option ssl_ca_certs"),
+            ("certificate verify failed", f"its certificate is not trusted ({reason}): check ssl_ca_certs"),
         ):
-            if sign in text:
+            if sign.lower() in text.lower():
                 return ConfigError(f"{self.name}: {meaning}")
-        if isinstance(error, exceptions.MovedError) and not self._primary.mode:
+        if isinstance(error, exceptions.AskError):  # MOVED too
+            if self._primary.mode:
+                return Unavailable(f"{self.name}: the namespace's slot has just moved to another server")
             return ConfigError(f"{self.name} is part of a cluster: use redis+cluster://")
         if isinstance(error, exceptions.NoPermissionError) or (
             isinstance(error, exceptions.ResponseError) and ("executing the script" in text or "ACL" in text)
@@ -197,4 +237,4 @@ class RedisStore(Store):
         return Unavailable(f"{self.name} is unavailable: {text.partition(' script: ')[0]}")
 
     async def close(self) -> None:
-        await self._primary.close()
+        await asyncio.gather(self._primary.close(), self._lister.close())

@@ -6,15 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from ringid._util import urls, values
+from redis.credentials import CredentialProvider
+
+from ringid._util import files, urls, values
 from ringid._util.urls import Address
+from ringid.errors import ConfigError
 
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname")
-_OPTIONS = ("db", "username", "password", "sentinel_username", "sentinel_password", *_TLS_OPTIONS)
+_LOGIN_OPTIONS = ("username", "password", "password_file")
+_OPTIONS = ("db", *_LOGIN_OPTIONS, *(f"sentinel_{name}" for name in _LOGIN_OPTIONS), *_TLS_OPTIONS)
 # An application's own REDIS_URL may tune redis-py with these. ringid decides them for itself.
 _IGNORED = (
     *("socket_timeout", "socket_connect_timeout", "socket_keepalive", "retry_on_timeout", "protocol"),
-    *("decode_responses", "encoding", "health_check_interval", "max_connections", "client_name"),
+    *("decode_responses", "encoding", "health_check_interval", "max_connections", "client_name", "family"),
 )
 # A password may hold @ / # or ? unescaped, so a ? begins the options only if one follows, or no @ does.
 _QUERY = re.compile(rf"(?i)\?(?=(?:\w+=[^&?]*&)*(?:{'|'.join(_OPTIONS + _IGNORED)})=|[^@]*$)")
@@ -29,6 +33,22 @@ class RedisUrl:
     seed_options: dict[str, Any] = field(repr=False)  # for the hosts that say where it is
 
 
+@dataclass
+class _PasswordFile(CredentialProvider):
+    """redis-py asks it at each new connection."""
+
+    user: str | None
+    path: str
+    option: str
+
+    async def get_credentials_async(self) -> tuple[str] | tuple[str, str]:
+        try:
+            password = files.read_secret(self.path)
+        except ValueError as error:
+            raise ConfigError(f"the URL's {self.option} {error}") from None
+        return (self.user, password) if self.user else (password,)
+
+
 def parse(url: str) -> RedisUrl:
     try:
         return _parse(url)
@@ -38,7 +58,7 @@ def parse(url: str) -> RedisUrl:
 
 def _parse(url: str) -> RedisUrl:
     scheme, _, rest = url.partition("://")
-    protocol, _, mode = scheme.partition("+")
+    protocol, _, mode = scheme.replace("valkey", "redis").partition("+")
     rest, *query = _QUERY.split(rest, maxsplit=1)
     credentials, _, rest = rest.rpartition("@")
     # As for redis-cli, a lone word before the @ is the password.
@@ -61,7 +81,12 @@ def _parse(url: str) -> RedisUrl:
         raise ValueError("a database number after the host (a cluster has only 0)")
 
     def login(prefix: str) -> dict[str, Any]:
-        return shared | {name: given.get(prefix + name) or None for name in ("username", "password")}
+        user, secret, file = (given.get(prefix + name) or None for name in _LOGIN_OPTIONS)
+        if secret and file:
+            raise ValueError(f"a {prefix}password or a {prefix}password_file, not both")
+        if file:
+            return shared | {"credential_provider": _PasswordFile(user, file, f"{prefix}password_file")}
+        return shared | {"username": user, "password": secret}
 
     seed_options = login("sentinel_" if mode == "sentinel" else "")
     return RedisUrl(mode, seeds, service, login("") | {"db": int(db)}, seed_options)

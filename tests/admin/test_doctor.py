@@ -49,8 +49,9 @@ async def test_it_writes_nothing_to_an_empty_redis_or_to_one_that_is_due_a_fence
     assert await complaints(redis_server.url) == {"namespace": "warning"}
     assert redis_server.call("INFO")["rdb_changes_since_last_save"] == redis_server.call("DBSIZE") == 0
     await admin.init(redis_server.url, assume_new=True)
+    changes = redis_server.call("INFO")["rdb_changes_since_last_save"]
     assert await complaints(redis_server.url, lease=120) == {"namespace": "warning"}
-    assert redis_server.call("INFO")["rdb_changes_since_last_save"] == 1
+    assert redis_server.call("INFO")["rdb_changes_since_last_save"] == changes
 
 
 async def test_it_writes_nothing_to_sqlite(sqlite_url, tmp_path):
@@ -186,10 +187,22 @@ async def test_settings_against_the_namespace(sqlite_url):
 
 
 async def test_after(sqlite_url):
-    assert await complaints(sqlite_url, id_at(-60)) == {}
-    assert await complaints(sqlite_url, id_at(-60), max_skew=100, lease=300) == {"after": "warning"}
-    assert await complaints(sqlite_url, id_at(600)) == {"after": "error"}
+    apart = {"worker_pool": "0-1022"}
+    assert await complaints(sqlite_url, id_at(-60), **apart) == {}
+    assert await complaints(sqlite_url, id_at(-60), max_skew=100, lease=300, **apart) == {"after": "warning"}
+    assert await complaints(sqlite_url, id_at(600), **apart) == {"after": "error"}
     assert await complaints(sqlite_url, 2**53, layout="js53") == {"after": "error"}
+
+
+async def test_after_finds_another_generator_on_a_worker_id_of_the_pool(sqlite_url):
+    for pool in ({}, {"worker_pool": "1023"}, {"worker": 1023}):
+        assert await complaints(sqlite_url, id_at(-60), **pool) == {"generator": "error"}
+    assert await complaints(sqlite_url, id_at(-3600)) == {"generator": "warning"}
+    assert await complaints(sqlite_url, id_at(-90_000)) == {}
+    async with Node(sqlite_url, worker=1023, timeout=60) as node:
+        own = await node.next_id()
+    assert "generator" not in await complaints(sqlite_url, own)
+    assert await complaints(sqlite_url, id_at(-60)) == {"generator": "error"}
 
 
 @pytest.mark.parametrize(

@@ -73,12 +73,12 @@ async def test_a_replica_that_lags_is_not_taken_for_a_store_that_lost_writes(red
     assert (await admin.inspect(redis_url, timeout=60))["exists"]
 
 
-@pytest.mark.parametrize("is_truncated", [False, True])
-async def test_a_sqlite_file_that_is_overwritten_under_a_node_is_fenced(tmp_path, caplog, is_truncated):
+async def test_a_running_node_notices_a_sqlite_file_that_went_back_with_its_witness(tmp_path, caplog):
     path = tmp_path / "leases.db"
     await admin.init(url := f"sqlite:///{path}", lease=4)
-    (tmp_path / "copy").write_bytes(b"" if is_truncated else path.read_bytes())
+    (tmp_path / "copy").write_bytes(path.read_bytes())
     async with Node(url, lease=4, max_skew=0.5, timeout=60) as node:
+        os.remove(f"{path}-queue")
         os.replace(tmp_path / "copy", path)
         await asyncio.to_thread(wait_until, lambda: node.status()["fence_ms"])
     assert "lost writes without a sign" in caplog.text
@@ -86,15 +86,13 @@ async def test_a_sqlite_file_that_is_overwritten_under_a_node_is_fenced(tmp_path
 
 async def test_a_slip_in_the_database_number(redis_url):
     slip = f"{redis_url}/1"
-    assert "databases" not in await findings(redis_url)
-    assert "set create to false" in (await findings(redis_url))["create"].advice
+    found = (await findings(redis_url))["create"]
+    assert found.level == "ok" and "set create to false" in found.advice
     assert (await findings(slip, create=False))["namespace"].level == "error"
-    assert "database 0" in (await findings(slip))["databases"].message
-    with pytest.raises(Unavailable):
-        await Node(slip, create=False, timeout=0.5).start()
-    assert not (await admin.inspect(slip, timeout=60))["exists"]
+    found = (await findings(slip))["create"]
+    assert found.level == "error" and "database 0" in found.message
     await admin.init(slip, create=False, assume_new=True, timeout=60)
-    assert (await findings(redis_url))["databases"].level == "warning"
+    assert (await findings(redis_url))["create"].level == "warning"
 
 
 async def test_doctor_says_when_it_cannot_verify_durable(redis_server, redis_url):

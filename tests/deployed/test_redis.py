@@ -4,6 +4,8 @@ import asyncio
 import re
 import signal
 import tempfile
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 
@@ -11,7 +13,7 @@ from ringid import ConfigError, Node, Settings, Unavailable, admin
 from ringid.admin.doctor.servers import ACL
 from ringid.stores.redis_url import parse
 from tests.harness.patience import with_growing_timeout
-from tests.harness.processes import ROOT
+from tests.harness.processes import ROOT, wait_until
 from tests.harness.servers import RedisServer, ringid
 from tests.harness.topologies import PASSWORD, Certificates, SecuredRedis
 
@@ -52,6 +54,9 @@ def user_url(server, *rules):
         ("rediss://db?ssl_cert_reqs=CERT_NONE", [("db", 6379)], {"ssl": True, "ssl_check_hostname": False}),
         ("rediss://db", [("db", 6379)], {"ssl_cert_reqs": "required", "ssl_check_hostname": True}),
         ("redis+sentinel://a, b:1,/ids/4", [("a", 26379), ("b", 1)], {"db": 4}),
+        ("valkey://db?family=0", [("db", 6379)], {"db": 0}),
+        ("VALKEYS://valkey:valkey@valkey", [("valkey", 6379)], {"ssl": True, "password": "valkey"}),
+        ("valkey+sentinel://a/ids", [("a", 26379)], {"db": 0}),
         ("redis+cluster://:pw@a:1,b/0", [("a", 1), ("b", 6379)], {"password": "pw"}),
     ],
 )
@@ -77,6 +82,7 @@ def test_urls_as_people_type_them(url, seeds, expected):
         (f"rediss://:hunter2@db?ssl_certfile={__file__}", "PEM certificate"),
         ("redis+sentinel://a?sentinel_password=hunter2", "service's name"),
         ("redis+cluster://:hunter2@a/1", "only 0"),
+        ("redis://:hunter2@db?password_file=/run/secret", "not both"),
         ("unix://redis.sock?password=hunter2", "unix:///path"),
     ],
 )
@@ -99,7 +105,7 @@ async def test_tls_checks_the_server_and_presents_a_certificate(tmp_path, tls):
         await lease_and_renew(server.url)
         stranger = Certificates(tmp_path)
         untrusted = server.url.replace(str(tls.ca), str(stranger.ca))
-        assert "not trusted" in await refusal(untrusted)
+        assert re.search(r"not trusted \(.*certificate.*\): check ssl_ca_certs", await refusal(untrusted))
         await lease_and_renew(f"{untrusted}&ssl_cert_reqs=none")
         misnamed = server.url.replace("127.0.0.1", "localhost")
         assert "for another host" in await refusal(misnamed)
@@ -122,6 +128,34 @@ async def test_a_wrong_missing_or_needless_password(tmp_path, redis_server):
     assert "refused the login" in await refusal(redis_server.url.replace("//", "//:hunter9@"))
 
 
+async def test_a_password_file_is_read_at_each_new_connection(redis_server, tmp_path):
+    secret = tmp_path / "secret"
+    url = f"{user_url(redis_server, '~*', '+@all').replace(':hunter5', ':')}?password_file={secret}"
+    assert "password_file cannot be read" in await refusal(url)
+    secret.write_text("hunter5\n")
+    store = Node(url).store
+    await store.read()
+    secret.write_text("hunter6 é\r\n", encoding="utf-8")
+    redis_server.call("ACL", "SETUSER", "ids", "resetpass", ">hunter6 é")
+    assert redis_server.call("CLIENT", "KILL", "USER", "ids") == 1
+    with suppress(Unavailable):  # it may not have noticed yet
+        await store.read()
+    assert await store.send(("ACL", "WHOAMI")) == ["ids"]
+    await store.close()
+
+
+async def test_a_redis_that_forbids_scripts_is_told_to_allow_them(redis_server, tmp_path):
+    with RedisServer(tmp_path, "--rename-command", "EVAL", "") as without:
+        for url in (without.url, user_url(redis_server, "~*", "+@all", "-@scripting")):
+            assert "allow EVAL" in await refusal(url)
+
+
+async def test_a_tls_failure_shows_its_own_reason(tmp_path):
+    expired = Certificates(tmp_path, not_after=datetime(2001, 1, 1, tzinfo=UTC))
+    with SecuredRedis(tmp_path, expired) as server:
+        assert "certificate has expired" in await refusal(server.url)
+
+
 async def test_the_documented_acl_is_enough_and_none_of_it_is_spare(redis_server):
     assert f"~ringid:* {' '.join(MINIMAL_ACL)}\n" in (ROOT / "docs/operate/stores.md").read_text()
     await lease_and_renew(user_url(redis_server, "~ringid:*", *MINIMAL_ACL))
@@ -135,20 +169,20 @@ async def test_the_documented_acl_is_enough_and_none_of_it_is_spare(redis_server
     await lease_and_renew(user_url(redis_server, "~ringid:default", *ACL.split()) + "/1")
 
 
-@pytest.mark.parametrize("mishap", [ConfigError, asyncio.CancelledError])
+@pytest.mark.parametrize("mishap", [ConfigError, TimeoutError])
 async def test_a_call_that_fails_leaves_one_that_is_under_way_alone(redis_server, mishap):
     store = Node(redis_server.url).store
     redis_server.call("SET", store.history_key, "no hash")
-    async with store.connection() as redis, redis.client() as in_use:
-        its_id = await in_use.client_id()
-        with pytest.raises(mishap):
-            if mishap is ConfigError:
-                await store.read_history("0:0")
-            async with store.connection():
-                raise mishap
-        assert await in_use.client_id() == its_id
-    async with store.connection() as redis:  # but nothing from before a failure is used again
-        assert await redis.client_id() != its_id
+    under_way = asyncio.create_task(store.send(("CLIENT", "ID"), ("BLPOP", "gate", 0)))
+    await asyncio.to_thread(wait_until, lambda: redis_server.call("INFO")["blocked_clients"])
+    with pytest.raises(mishap):
+        if mishap is ConfigError:
+            await store.read_history("0:0")
+        await asyncio.wait_for(store.send(("BLPOP", "never", 0)), 0.05)
+    redis_server.call("RPUSH", "gate", "open")
+    its_id, popped = await under_way
+    assert popped[1] == "open"
+    assert await store.send(("CLIENT", "ID")) != [its_id]  # nothing from before a failure is used again
     await store.close()
 
 

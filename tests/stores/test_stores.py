@@ -14,7 +14,6 @@ from ringid.stores import open_store, redis_primary
 from ringid.stores.base import Outcome
 from tests.harness.checks import increasing
 from tests.harness.patience import with_growing_timeout
-from tests.sql.conftest import mariadb, mariadb_server, postgres, postgres_server  # noqa: F401
 from tests.sql.support import prepare, put
 
 
@@ -141,10 +140,8 @@ async def test_redis_keeps_one_key_without_a_ttl_and_a_restart_changes_its_incar
     redis_server, redis_url
 ):
     async with Node(redis_url) as node:
-        assert (redis_server.call("KEYS", "*"), redis_server.call("TTL", "ringid:default")) == (
-            ["ringid:default"],
-            -1,
-        )
+        ttls = {key: redis_server.call("TTL", key) for key in redis_server.call("KEYS", "*")}
+        assert ttls == {"ringid:default": -1, "ringid:/namespaces": -1}
         assert node.status()["fence_ms"] == 0
     redis_server.call("SAVE")
     redis_server.kill()

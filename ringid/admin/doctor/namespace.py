@@ -1,7 +1,9 @@
 """Checks of the settings against what the store holds. No I/O."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ringid._util.values import iso, show
 from ringid.admin.doctor.findings import Finding, error, ok, warning
@@ -21,11 +23,14 @@ from ringid.layout import Layout
 from ringid.node.applicant import new_applicant
 from ringid.node.keeper import renewal_interval, shortest_safe_lease
 from ringid.settings import Settings
+from ringid.stores.base import rivals_error
 
 SLOW_ROUND_TRIP_MS = 100
 NOTABLE_SKEW_MS = 1000
 FEW_FREE_SHARE = 0.1
 FEW_YEARS = 5
+RECENT_MS = 10 * 60_000
+LATELY_MS = 86_400_000
 YEAR_MS = 365.25 * 86_400_000
 
 
@@ -92,14 +97,23 @@ def state(settings: Settings, view: View, store_is_local: bool) -> Finding:
     return ok("namespace", f"{name} exists, with this layout")
 
 
-def create(settings: Settings) -> Finding:
-    """Advice, not a warning: it costs a store that keeps nothing an `init` after each restart."""
-    if not settings.create:
+def create(settings: Settings, view: View, rivals: Sequence[str]) -> Finding:
+    if rivals and view.header is None and settings.create is None:
+        return error("create", str(rivals_error(rivals)), "use the same URL and namespace as the other nodes")
+    if twins := [rival for rival in rivals if rival.startswith(show(settings.namespace))]:
+        return warning(
+            "create",
+            f"there is also a namespace {', '.join(twins)}: another ID space, whose IDs equal this one's",
+            "give every writer of a table the same URL, and delete the namespace that is not meant",
+        )
+    if settings.create is False:
         return ok("create", "a wrong URL or namespace is an error, and creates no second ID space")
+    slip = "a wrong URL or namespace" if settings.create else "the URL of another, empty server"
+    # Advice, not a warning: it costs a store that keeps nothing an `init` after each restart.
     return Finding(
         "create",
         "ok",
-        "a node with a wrong URL or namespace would create a second ID space, and repeat IDs",
+        f"a node with {slip} would create a second ID space, and repeat IDs",
         "in production, keep the store on disk, run `ringid init` once, and set create to false",
     )
 
@@ -151,7 +165,7 @@ def beside(settings: Settings, name: str, view: View) -> Finding:
             f"{name} has the layout {view.header.layout}, so no pool keeps its IDs apart from this one's",
             "use one layout in both stores",
         )
-    pool = {settings.worker} if isinstance(settings.worker, int) else set(settings.pool)
+    pool = _pool(settings)
     ours = {
         worker_key: record
         for worker_key, record in sorted(view.records.items())
@@ -221,6 +235,24 @@ def layout(layout: Layout, now_ms: int) -> Finding:
     if years < FEW_YEARS:
         return warning("layout", message, "plan a new namespace with more time bits; check it with --after")
     return ok("layout", message)
+
+
+def other_generator(settings: Settings, issuer: dict[str, Any], now_ms: int) -> list[Finding]:
+    """`issuer` is what `find_issuer` says of an ID. If no node issued it, another uses its worker ID."""
+    worker, age_ms = issuer["worker"] or 0, now_ms - issuer["unix_ms"]
+    is_ours = (issuer["datacenter"] or 0) == (settings.datacenter or 0) and worker in _pool(settings)
+    if issuer["holder"] or not is_ours or age_ms > LATELY_MS:
+        return []
+    message = (
+        f"{issuer['id']} is from worker ID {worker} at {iso(issuer['unix_ms'])}, but from no lease that this "
+        "namespace knows of: while its generator runs, a node with that worker ID repeats its IDs"
+    )
+    advice = "set a worker_pool that the other generator never uses, unless it has stopped for good"
+    return [(error if age_ms < RECENT_MS else warning)("generator", message, advice)]
+
+
+def _pool(settings: Settings) -> set[int]:
+    return {settings.worker} if isinstance(settings.worker, int) else set(settings.pool)
 
 
 def exceeds(settings: Settings, after: int, now_ms: int, header: Header | None) -> Finding:

@@ -6,8 +6,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from redis import exceptions
-
 from ringid._util import urls
 from ringid._util.values import show
 from ringid.admin.doctor.findings import Finding, error, ok, warning
@@ -18,13 +16,13 @@ from ringid.stores.redis import RedisStore
 from ringid.stores.sqlite import SqliteStore
 from ringid.stores.timed import MIN_DEADLINE_S
 
-ACL = "+eval +time +info +hget +hmget +hgetall +hset +select +wait +cluster|slots"
+ACL = "+eval +time +info +hget +hmget +hgetall +hset +select +wait +cluster|slots +asking"
 _UNSET_DURABLE = "unset durable, so that each restart and failover is fenced"
 
 
 async def check(store: Store, settings: Settings) -> list[Finding]:
     if isinstance(store, SqliteStore):
-        return [_file(store.path)]
+        return [_file(store.path, store.queue.path)]
     if urls.scheme_of(settings.url or "") in urls.SQL_DIALECTS:
         from ringid.admin.doctor import databases  # it needs an extra
 
@@ -38,20 +36,18 @@ async def check(store: Store, settings: Settings) -> list[Finding]:
             found.append(await _permissions(store))
             info = await _info(store)
             config = await _ask(store, "CONFIG GET", "*appendfsync*") if settings.durable else {}
-            twins = await _twins(store, info)
     except (RingIdError, TimeoutError) as failure:
         return [*found, error("server", str(failure) or "Redis stopped answering", "run doctor again")]
     if not info:
         message = "INFO is not allowed, so eviction, persistence and replicas are unchecked"
         message += ": durable cannot be verified, nor that this is the primary" if settings.durable else ""
         return [*found, warning("server", message, "add +info to the user's ACL, or check them by hand")]
-    found += [_eviction(info), _persistence(settings, info, config), _replicas(settings, info)]
-    return found + twins
+    return [*found, _eviction(info), _persistence(settings, info, config), _replicas(settings, info, store)]
 
 
-def _file(path: Path) -> Finding:
+def _file(path: Path, queue: str) -> Finding:
     """SQLite keeps its journal beside the file, so it needs the folder too."""
-    for needed in (path.parent, *([path] if os.path.exists(path) else [])):
+    for needed in (path.parent, *filter(os.path.exists, (path, queue))):
         if not os.access(needed, os.W_OK):
             advice = "create it if need be, and let the nodes' user write to it"
             return error("permissions", f"this user cannot write to {show(str(needed))}", advice)
@@ -62,7 +58,7 @@ async def _permissions(store: RedisStore) -> Finding:
     try:
         await store.rehearse_write()
     except ConfigError as failure:
-        return error("permissions", str(failure), f"give the user ~{store.key} {ACL}")
+        return error("permissions", str(failure), f"give the user ~ringid:* {ACL}")
     except RingIdError as failure:
         advice = "name the primary in the URL, and see that it has free memory, a sound disk and its replicas"
         return error("permissions", f"a write would fail: {failure}", advice)
@@ -78,30 +74,10 @@ async def _info(store: RedisStore) -> dict[str, Any]:
 
 async def _ask(store: RedisStore, *command: str) -> dict[str, Any]:
     """Empty where the command is forbidden or renamed, or makes a proxy hang up."""
-    async with store.connection() as redis:
-        try:
-            return dict(await redis.execute_command(*command))
-        except (exceptions.ResponseError, exceptions.ConnectionError):
-            return {}
-
-
-async def _twins(store: RedisStore, info: dict[str, Any]) -> list[Finding]:
-    """The same namespace in another database is most often one service's slip in its URL."""
-    in_use = [int(name[2:]) for name in info if re.fullmatch("db[0-9]+", name)]
-    others = [database for database in in_use if database != store.database]
-    twins = await store.exists_in(others) if others else []
-    if twins is None:
-        return [ok("databases", "the other databases of this Redis are unchecked, without +select")]
-    if not twins:
-        return []
-    return [
-        warning(
-            "databases",
-            f"{store.key} also exists in database {', '.join(map(str, twins))} of this Redis: "
-            "that is another ID space, whose IDs equal those of this one",
-            "give every writer of a table the same URL, and delete the key that is not meant",
-        )
-    ]
+    try:
+        return dict((await store.send(command))[0])
+    except RingIdError:
+        return {}
 
 
 def _eviction(info: dict[str, Any]) -> Finding:
@@ -134,12 +110,12 @@ def _persistence(settings: Settings, info: dict[str, Any], config: dict[str, Any
     return error("persistence", "durable is set, but a restart can lose writes and so repeat IDs", advice)
 
 
-def _replicas(settings: Settings, info: dict[str, Any]) -> Finding:
+def _replicas(settings: Settings, info: dict[str, Any], store: Store) -> Finding:
     attached = info.get("connected_slaves", 0)
     message = f"Redis has {attached} attached, and replicas is {settings.replicas}"
     if attached < settings.replicas:
         return error("replicas", f"{message}, so no lease is granted", "bring them back, or lower replicas")
-    if attached == settings.replicas:
+    if attached == settings.replicas or not (store.risks or settings.durable):
         return ok("replicas", message)
     advice = f"set replicas to {attached}, at the price of no grants while one is missing"
     if settings.durable:
