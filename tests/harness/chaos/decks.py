@@ -2,16 +2,17 @@
 
 from random import Random
 
-from tests.harness.chaos import faults, postgres_faults, redis_faults, store_faults
+from tests.harness.chaos import faults, postgres_faults, redis_faults, sentinel_faults, store_faults
 from tests.harness.chaos.terms import NODES
 
 MEAN_GAP_S = 2
 
+_LINKS = (faults.cut_from_the_store, faults.delay_to_the_store, faults.lose_replies_from_the_store)
 # Each loss of writes is followed by a fence, so they are rare enough to leave stretches without one.
 _HOSTS = (
     *(faults.pause_past_the_lease, faults.kill_9) * 3,
     *(faults.clean_restart, faults.small_clock_step, faults.large_clock_step) * 2,
-    *(faults.cut_from_the_store, faults.delay_to_the_store, faults.lose_replies_from_the_store) * 2,
+    *_LINKS * 2,
     *(faults.cut_or_delay_clients,) * 2,
 )
 ANY_STORE = (
@@ -31,7 +32,17 @@ POSTGRES = (
     postgres_faults.restore_an_old_dump,
     postgres_faults.fail_over_to_a_lagging_replica,
 )
-DECKS = {"redis": _HOSTS + ANY_STORE + REDIS, "postgresql": _HOSTS + ANY_STORE + POSTGRES}
+SENTINEL = (
+    sentinel_faults.strand_the_primary,
+    sentinel_faults.freeze_the_primary,
+    sentinel_faults.kill_a_sentinel,
+    store_faults.wipe,
+)
+DECKS = {
+    "redis": _HOSTS + ANY_STORE + REDIS,
+    "sentinel": (*(fault for fault in _HOSTS if fault not in _LINKS), *SENTINEL),
+    "postgresql": _HOSTS + ANY_STORE + POSTGRES,
+}
 
 
 def plan(deck, seed, seconds):

@@ -75,7 +75,7 @@ class Host:
         self.life_file, self._clock_file = folder / f"life-{index}", folder / f"clock-{index}"
         self.locks = defaultdict(asyncio.Lock)
         self.to_store = Link(store.server.port)
-        url = store.url(self.to_store.port)
+        url = store.url_for(self)
         clock = {
             "LD_PRELOAD": _libfaketime(),
             "FAKETIME_TIMESTAMP_FILE": str(self._clock_file),

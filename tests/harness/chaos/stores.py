@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from tests.harness.databases import PostgresServer
 from tests.harness.servers import RedisServer
+from tests.harness.topologies import WithSentinel, stranded
 
 KEY = "ringid:default"
 
@@ -20,6 +21,9 @@ class Store:
         """Start `server`, in place of the one before."""
         self._exits.close()
         self.server = self._exits.enter_context(server)
+
+    def url_for(self, host):
+        return self.url(host.to_store.port)
 
     def __exit__(self, *_):
         self._exits.close()
@@ -43,6 +47,30 @@ class Redis(Store):
             client.pipeline().delete(KEY).hset(KEY, mapping=fields).execute()
 
 
+class Sentinel(Store):
+    """Nodes find their own way to its servers, and not through their host's link."""
+
+    title = "Redis under Sentinel"
+
+    def __enter__(self):
+        self.topology = self._exits.enter_context(WithSentinel(self.folder, can_split=True))
+        return self
+
+    @property
+    def server(self):
+        return self.topology.primary
+
+    def url(self, port):
+        return self.topology.url
+
+    def url_for(self, host):
+        """Every second host is on the smaller side of a partition."""
+        return stranded(self.topology.url) if host.index % 2 else self.topology.url
+
+    def wipe(self):
+        self.server.call("FLUSHALL")
+
+
 class Postgres(Store):
     title = "PostgreSQL"
 
@@ -62,4 +90,4 @@ class Postgres(Store):
             db.execute("UPDATE ringid_lease SET value = %s::jsonb ->> field", [json.dumps(fields)])
 
 
-STORES = {"redis": Redis, "postgresql": Postgres}
+STORES = {"redis": Redis, "sentinel": Sentinel, "postgresql": Postgres}
