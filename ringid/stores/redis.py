@@ -8,6 +8,7 @@ from typing import Any
 from redis import exceptions
 
 from ringid._util import urls
+from ringid._util.deadline_clock import running_timeout
 from ringid._util.values import printable, show
 from ringid.core.records import HEADER_FIELD, Reading, Write
 from ringid.errors import ConfigError, RingIdError, Unavailable
@@ -158,7 +159,7 @@ class RedisStore(Store):
         if write.field == HEADER_FIELD or now_mono >= self._list_at_mono:
             self._list_at_mono = now_mono + LIST_EVERY_S
             with suppress(RingIdError, TimeoutError):  # the lease does not depend on it
-                async with asyncio.timeout(LIST_WITHIN_S):
+                async with running_timeout(LIST_WITHIN_S):
                     await self._use_list("add")
         return outcome
 

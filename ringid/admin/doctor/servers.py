@@ -47,7 +47,7 @@ async def check(store: Store, settings: Settings) -> list[Finding]:
 
 def _file(path: Path, queue: str) -> Finding:
     """SQLite keeps its journal beside the file, so it needs the folder too."""
-    for needed in (path.parent, *filter(os.path.exists, (path, queue))):
+    for needed in (path.parent, *(file for file in (path, Path(queue)) if os.path.exists(file))):
         if not os.access(needed, os.W_OK):
             advice = "create it if need be, and let the nodes' user write to it"
             return error("permissions", f"this user cannot write to {show(str(needed))}", advice)
