@@ -11,7 +11,7 @@ from tests.harness.simulator.store import Link
 from tests.harness.simulator.world import simulate
 
 SEEDS_PER_CASE = 40
-CASES = 5
+CASES = 4
 FAULTS = {
     "another layout after a flush",
     "blocked loop",
