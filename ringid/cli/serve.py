@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import signal
 import ssl
 import sys
@@ -12,14 +13,15 @@ from typing import Any
 
 import click
 
-from ringid._util import urls, values
+from ringid._util import files, urls, values
 from ringid._util.urls import Address
 from ringid._util.values import show
-from ringid.cli.common import NODE_SETTINGS, Reader, allow_many_files, run, settings_options, with_store
+from ringid.cli.common import NODE_SETTINGS, Reader, run, settings_options, with_store
 from ringid.errors import ConfigError
 from ringid.node import Node
 from ringid.protocol import DEFAULT_PORT
 from ringid.server.access import Tokens
+from ringid.server.connections import RESERVED_FILES
 from ringid.server.listener import Listener
 from ringid.server.resp import RespServer
 from ringid.server.rpc import TcpServer
@@ -93,10 +95,11 @@ def serve(
         service.tokens, service.tls = _tokens(tokens_file), _tls(tls_cert, tls_key)
 
     read_secrets()
-    if not service.tokens and not no_auth and (exposed or settings.token):
+    misplaced = "RINGID_TOKEN" if settings.token else "RINGID_TOKEN_FILE" if settings.token_file else ""
+    if not service.tokens and not no_auth and (exposed or misplaced):
         cause = f"anyone who can reach {exposed[0]} could" if exposed else "anyone on this host could"
         raise ConfigError(
-            f"{'RINGID_TOKEN is for clients, so ' if settings.token else ''}the server has no tokens, and "
+            f"{misplaced and f'{misplaced} is for clients, so '}the server has no tokens, and "
             f"{cause} take IDs: set RINGID_TOKENS or --tokens-file, or give --no-auth if that is meant"
         )
     if has_node:
@@ -113,7 +116,7 @@ def serve(
         servers["http"] = HttpServer(service)
     if resp:
         servers["resp"] = RespServer(service)
-    allow_many_files()
+    files.allow_open_files(len(servers) * max_connections + 2 * RESERVED_FILES)
     run(_serve(service, servers, addresses, read_secrets))
 
 
@@ -177,16 +180,14 @@ def _tokens(path: str | None) -> Tokens:
     if path:
         source = f"the tokens file {show(path)}"
         try:
-            with open(path, "rb") as file:
-                if len(data := file.read(MAX_TOKENS_BYTES + 1)) > MAX_TOKENS_BYTES:
-                    raise ConfigError(f"{source} is too large: at most {MAX_TOKENS_BYTES:,} bytes")
-            tokens.add("\n".join(line.decode("utf-8-sig") for line in data.splitlines()), source)
-        except (OSError, UnicodeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
-            raise ConfigError(f"cannot read {source}: {cause}") from None
+            text = files.read_text(path, MAX_TOKENS_BYTES)
+        except ValueError as error:
+            raise ConfigError(f"{source} {error}") from None
+        # Files that were joined may each have brought a byte-order mark.
+        tokens.add(re.sub(r"(?:\r\n?|\n)\ufeff?", "\n", text), source)
     # A variable that is set but empty is a secret that failed to arrive, unless the file has the tokens.
-    if (text := os.environ.get("RINGID_TOKENS")) or (text is not None and not path):
-        tokens.add(values.unquote(text), "RINGID_TOKENS", ";")
+    if (listed := os.environ.get("RINGID_TOKENS")) or (listed is not None and not path):
+        tokens.add(values.unquote(listed), "RINGID_TOKENS", ";")
     return tokens
 
 

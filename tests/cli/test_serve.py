@@ -75,6 +75,7 @@ def test_a_server_is_open_to_others_only_if_that_is_meant(prepare):
         ("--http [::]", {"RINGID_NO_AUTH": "false"}),
         ("--resp ids.example", {}),
         ("", {"RINGID_TOKEN": token}),
+        ("", {"RINGID_TOKEN_FILE": "tokens"}),
     ]:
         refusal = prepare(flags, **env)
         assert isinstance(refusal, ConfigError) and "set RINGID_TOKENS" in str(refusal)
@@ -87,7 +88,14 @@ def test_a_server_is_open_to_others_only_if_that_is_meant(prepare):
 
 def test_a_tokens_file_has_a_limit(prepare, tmp_path):
     (tmp_path / "tokens").write_text("0123456789abcdef\n" * 70_000)
-    assert "at most 1,048,576 bytes" in str(prepare(f"--tokens-file '{tmp_path / 'tokens'}'"))
+    assert "is over 1,048,576 bytes" in str(prepare(f"--tokens-file '{tmp_path / 'tokens'}'"))
+
+
+def test_tokens_files_may_be_joined_whichever_editor_wrote_them(prepare, tmp_path):
+    tokens = [f"{number}" * 16 for number in range(3)]
+    (tmp_path / "tokens").write_bytes("\ufeff{}\r\n\ufeff{}\r{}".format(*tokens).encode())
+    service = prepare(f"--tokens-file '{tmp_path / 'tokens'}'")
+    assert [service.tokens.permit(token).tags for token in tokens] == [None] * 3
 
 
 def test_the_default_layout_can_be_chosen(prepare):

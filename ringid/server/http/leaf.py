@@ -1,9 +1,7 @@
 """Leaf's routes: a bare number, or status 500."""
 
 import time
-from functools import cache
 
-from ringid._util.background import SafeLog
 from ringid.errors import ConfigError, InvalidId, InvalidRequest, RingIdError, Unauthorized
 from ringid.layout import Layout
 from ringid.server.access import Permit
@@ -11,8 +9,6 @@ from ringid.server.http.endpoint import Endpoint, read_form, take
 from ringid.server.http.replies import TEXT, Response, error_reply, json_reply, reply
 from ringid.server.http.requests import Request
 from ringid.server.service import Service
-
-log = SafeLog()
 
 SEGMENT_PATH = "/api/segment/get/"
 
@@ -25,12 +21,14 @@ def routes(service: Service) -> dict[str, Endpoint]:
                 "with --layout leaf, or with --layout default if Leaf issued none of your IDs"
             )
 
-    @cache
-    def warn_once() -> None:
-        if service.settings.layout == Layout.parse("leaf") and 0 in service.settings.pool:
-            log.warning(
-                "Leaf's snowflake route is in use, and Leaf numbers its workers from 0: while any Leaf "
-                "server runs, this node needs a --worker-pool apart from theirs, such as 512-1023"
+    def check_workers() -> None:
+        settings = service.settings
+        if not (settings.worker_pool or isinstance(settings.worker, int)) and settings.layout == Layout.parse(
+            "leaf"
+        ):
+            raise ConfigError(
+                "this node could have the worker ID of a running Leaf server, and repeat its IDs: start it "
+                "with a --worker-pool apart from theirs, such as 512-1023, or 0-1023 if none runs"
             )
 
     async def segment(request: Request, permit: Permit) -> Response:
@@ -42,9 +40,8 @@ def routes(service: Service) -> dict[str, Endpoint]:
     async def snowflake(request: Request, permit: Permit) -> Response:
         permit.check(None)
         check_layout()
-        runs = await take(service, permit, 1, None, None)
-        warn_once()
-        return reply(str(runs[0][0]), TEXT)
+        check_workers()
+        return reply(str((await take(service, permit, 1, None, None))[0][0]), TEXT)
 
     async def decode(request: Request, permit: Permit) -> Response:
         query = dict(read_form(request.query))

@@ -24,7 +24,9 @@ def test_the_whole_key_is_the_tag(start):
 
 
 def test_every_failure_is_a_500(start):
-    site = start(url=f"redis://127.0.0.1:{free_port()}", wait=False, timeout=0.5, tags={}, layout="leaf")
+    site = start(
+        url=f"redis://127.0.0.1:{free_port()}", wait=False, timeout=0.5, tags={}, layout="leaf", worker=1
+    )
     for path in ("/api/segment/get/unknown", "/api/segment/get/", "/api/snowflake/get/x"):
         reply = site.get(path)
         assert (reply.status_code, bool(reply.json()["message"])) == (500, True)
@@ -68,9 +70,9 @@ def test_the_snowflake_routes_refuse_until_a_layout_is_chosen(start):
     assert unchosen.service.node.status()["issued"] == 0
 
 
-@pytest.mark.parametrize(("pool", "warnings"), [(None, 1), ("512-1023", 0)])
-def test_one_warning_says_that_the_pool_may_overlap_leafs(start, caplog, pool, warnings):
-    site = start(layout="leaf", worker_pool=pool)
-    for _ in range(3):
-        assert site.get("/api/snowflake/get/x").status_code == 200
-    assert caplog.text.count("--worker-pool") == warnings
+@pytest.mark.parametrize(
+    ("chosen", "status"), [({}, 500), ({"worker": "hash"}, 500), ({"worker_pool": "0-1023"}, 200)]
+)
+def test_the_snowflake_route_refuses_until_worker_ids_are_chosen(start, chosen, status):
+    reply = start(layout="leaf", **chosen).get("/api/snowflake/get/x")
+    assert (reply.status_code, "--worker-pool" in reply.text) == (status, status == 500)
