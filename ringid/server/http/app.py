@@ -6,6 +6,7 @@ from ringid.server.access import EVERYTHING, Permit
 from ringid.server.http import leaf, page, tinyid, v1
 from ringid.server.http.endpoint import Endpoint
 from ringid.server.http.page.recorder import Recorder
+from ringid.server.http.page.view import PageView
 from ringid.server.http.probes import Probes
 from ringid.server.http.replies import RETRY_AFTER_S, Response, error_reply, json_reply, reply
 from ringid.server.http.requests import Request
@@ -17,6 +18,7 @@ class App:
         self._service = service
         self._probes = Probes(service)
         self.recorder = Recorder(service)
+        self.page = PageView(service, self._probes, self.recorder)
         self.routes = {  # a final * stands for any text
             **v1.routes(service),
             **leaf.routes(service),
@@ -24,7 +26,7 @@ class App:
             "/healthz": Endpoint(service, self._health, find_token=None),
             "/readyz": Endpoint(service, self._readiness, find_token=None),
             "/metrics": Endpoint(service, self._metrics),
-            "/": page.endpoint(service, self._probes, self.recorder),
+            "/": page.endpoint(service, self.page),
         }
         self._by_prefix = {path[:-1]: each for path, each in self.routes.items() if path.endswith("*")}
 

@@ -5,6 +5,7 @@ However many requests arrive, each probe has one asking in flight, and its answe
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ringid import admin
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 REUSE_S = 1.0
 PATIENCE_S = 2.0
 GLANCE_S = 0.25
+MAX_RETRIES = 100  # failing counters, at each reading
+FAILING = ("degraded", "unavailable")
 
 _Answer = TypeVar("_Answer")
 
@@ -81,13 +84,12 @@ class Probes:
         self.counters = CachedProbe("the database", self._read_counters)
         self.supply = CachedProbe("the database", self._try_counters)
         self._looking_up = asyncio.Lock()
+        self._last_seen: set[str] = set()  # the table's tags, when it last had any
 
     async def trouble(self) -> str | None:
         """Why no ID can be issued now, or None if one can. With a node, that is about the node."""
         if node := self._service.node:
             return None if (health := node.health()).is_ready else str(health.cause)
-        if self.holds_counter_ids():
-            return None
         failure = await self.supply.answer()
         return None if failure is None else str(failure)
 
@@ -106,20 +108,30 @@ class Probes:
         except RingIdError as error:
             return f"who issued it is not known: {error}"
 
-    def holds_counter_ids(self) -> bool:
-        return any(held["left"] for held in self._service.need_segments().status())
-
     async def _read_leases(self) -> dict[str, Any]:
         settings = self._service.settings
         async with admin.open_timed_store(settings) as timed:  # not the node's, whose renewals must not queue
             return admin.report(settings, timed.store.name, await timed.look())
 
-    async def _read_counters(self) -> "list[Counter]":
-        return await self._service.need_segments().counters()
+    async def _read_counters(self) -> "tuple[dict[str, Counter], set[str]]":
+        """The table by tag, and the tags that have gone from it."""
+        segments, fallback_tag = self._service.need_segments(), self._service.settings.fallback_tag
+        states = {held["tag"]: held["state"] for held in segments.status()}
+        stored = {row.tag: row for row in await segments.counters()}
+        self._last_seen = set(stored) or self._last_seen
+        # A fault that needs a person is tried again only for a caller, so it would be shown after its end.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GLANCE_S / 2):
+                for tag in [tag for tag in stored if states.get(tag) in FAILING][:MAX_RETRIES]:
+                    with suppress(RingIdError):
+                        await segments.warm(tag)
+        return stored, {*states, *filter(None, [fallback_tag]), *self._last_seen} - stored.keys()
 
     async def _try_counters(self) -> None:
         """Only a tag that is in use is fetched, so that a health check leaves no gap in any other."""
         segments = self._service.need_segments()
+        if any(held["left"] for held in segments.status()):
+            return
         usable = {row.tag for row in await segments.counters() if row.max_id != MAX_ID and row.step}
         if not usable:
             raise Unavailable("no counter has IDs left: make one with `ringid segment create`")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from email.utils import formatdate
+from socket import gethostname
 
 from ringid._util.urls import Address
 from ringid.errors import RingIdError
@@ -28,6 +29,8 @@ class HttpServer(Listener):
 
     async def start(self, address: Address) -> Address:
         address = await super().start(address)
+        host = gethostname() if address[0] in ("0.0.0.0", "::") else f"{gethostname()} {address[0]}"
+        self.app.page.name = f"{host}:{address[1]}"
         self.app.recorder.start()
         return address
 

@@ -8,7 +8,7 @@ from tests.server.http.support import Site
 
 @pytest.fixture
 def start(tmp_path, caplog, monkeypatch):
-    """Starts a `Site`. A test fails if anything logs an error that it does not clear."""
+    """Starts a `Site`. A test fails if anything logs an error, but for the alarm of an outage."""
     monkeypatch.setattr("ringid.server.listener.DRAIN_S", 0.01)
     with ExitStack() as stack:
 
@@ -19,7 +19,8 @@ def start(tmp_path, caplog, monkeypatch):
 
         yield start
     records = caplog.get_records("call") + caplog.records
-    assert [record.getMessage() for record in records if record.levelno >= logging.ERROR] == []
+    errors = [record.getMessage() for record in records if record.levelno >= logging.ERROR]
+    assert [error for error in errors if "has stopped issuing IDs" not in error] == []
 
 
 @pytest.fixture

@@ -5,17 +5,13 @@ import base64
 from ringid.errors import RingIdError, Unauthorized
 from ringid.server.access import Permit
 from ringid.server.http.endpoint import Endpoint, bearer_token, credentials, read_form
-from ringid.server.http.page.recorder import Recorder
 from ringid.server.http.page.view import PageView
-from ringid.server.http.probes import Probes
 from ringid.server.http.replies import TEXT, Response, error_reply, reply
 from ringid.server.http.requests import Request
 from ringid.server.service import Service
 
 
-def endpoint(service: Service, probes: Probes, recorder: Recorder) -> Endpoint:
-    view = PageView(service, probes, recorder)
-
+def endpoint(service: Service, view: PageView) -> Endpoint:
     async def show(request: Request, permit: Permit) -> Response:
         permit.check(None)
         typed = dict(read_form(request.query)).get("id", "")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ringid._util.clocks import real_wall
+from ringid.admin.namespace import TOO_SMALL
 from ringid.errors import InvalidId
 from ringid.pasted import decode_pasted
 from ringid.server.http.page.words import duration, sentence
@@ -28,7 +29,10 @@ async def examine(typed: str, service: Service, probes: Probes) -> Explanation |
         return Explanation(error=sentence(str(error)))
     found = Explanation({"ID": decoded["id"]})
     if decoded.get("fallback"):
-        found.note = "This is a counter's value, as the fallback issues. It holds no time and no worker."
+        if service.settings.fallback_tag:
+            found.note = "It holds no time and no worker. The fallback counter issues such IDs."
+        else:
+            found.warning = sentence(TOO_SMALL)
         return found
     for key in ("time", "datacenter", "worker", "sequence", "gene"):
         if decoded.get(key) is not None:

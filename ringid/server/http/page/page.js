@@ -47,6 +47,7 @@ function showContact() {
   lost.hidden = !failure && seconds * 1000 <= PATIENCE_MS;
   lost.querySelector(".outlook").textContent = `These figures are ${age} old`;
   lost.querySelector(".cause").textContent = failure || "Waiting for the server.";
+  document.body.style.setProperty("--banner", `${lost.offsetHeight + 8}px`); // a link's target stops below it
   document.title = lost.hidden ? title : `No contact for ${age} · ${lost.querySelector("bdi").textContent}`;
 }
 

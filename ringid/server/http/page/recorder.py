@@ -1,6 +1,6 @@
 """A server's recent past, so that a page which is opened after a fault still shows it.
 
-It looks at the service's status once a second, which needs no I/O, and all that it keeps is bounded.
+It looks at the service's status once a second, or less often with many tags. All that it keeps is bounded.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from ringid.server.http.page.verdict import Concern, Level, Verdict, judge
 from ringid.server.service import Service
 
 SAMPLE_S = 1.0
+TAGS_PER_SAMPLE = 1000  # more lengthen the pause in proportion, so looking takes a fixed share of the time
 SPAN_S = 300
 MAX_EVENTS = 50
 RATE_SAMPLES = 30  # over which a counter's rate is taken
@@ -52,11 +53,12 @@ class Recorder:
         self.now_ms = self.now_mono = 0.0  # of the latest look
         self._concerns: dict[str, Concern] = {}
         self._mishaps: dict[str, int] | None = None
-        self._issued = 0
+        self._issued = self._tags = 0
         self._issued_by_counter: dict[tuple[str, bool], deque[tuple[float, int]]] = {}  # of failing ones
 
     def start(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(SAMPLE_S, self.start)
+        pause_s = SAMPLE_S * max(1, self._tags / TAGS_PER_SAMPLE)
+        self._timer = asyncio.get_running_loop().call_later(pause_s, self.start)
         self.look()
 
     def stop(self) -> None:
@@ -106,14 +108,14 @@ class Recorder:
                     self._add("warn", text, times)
 
     def _sample(self, status: dict[str, Any], verdict: Verdict) -> None:
-        node, rows = status["node"] or {}, counters.in_use(status, self._service.settings.fallback_tag)
-        issued = node.get("issued", 0) + sum(row.held["issued"] for row in rows if row.held)
+        node, in_use = status["node"] or {}, status["segments"] or ()
+        issued = sum(part["issued"] for part in (node, node.get("fallback"), *in_use) if part)
         rate = (issued - self._issued) / (self.now_mono - self.samples[-1].at_mono) if self.samples else 0
-        self._issued = issued
+        self._issued, self._tags = issued, len(in_use)
         left_s, borrowed_s = node.get("lease_left_seconds", 0), node.get("borrowed_seconds", 0)
         self.samples.append(Sample(self.now_mono, verdict.top.level, max(0, rate), left_s, borrowed_s))
         earlier, self._issued_by_counter = self._issued_by_counter, {}
-        for row in rows:
+        for row in counters.notable(status, self._service.settings.fallback_tag):
             if row.is_failing and row.held:
                 counts = self._issued_by_counter[row.key] = earlier.get(row.key) or deque(maxlen=RATE_SAMPLES)
                 counts.append((self.now_mono, row.held["issued"]))

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ringid._util.values import show
 from ringid.server.http.page import counters
 from ringid.server.http.page.words import duration, sentence, time_of_day
 from ringid.settings import Settings
 
-Level = Literal["good", "warn", "bad"]
-LEVELS: tuple[Level, ...] = ("good", "warn", "bad")
+Level = Literal["good", "warn", "starting", "bad"]
+LEVELS: tuple[Level, ...] = get_args(Level)
 
 RateOf = Callable[[counters.Row], float]  # IDs a second, of late
 
@@ -61,7 +61,7 @@ class Verdict:
 
 def judge(status: dict[str, Any], settings: Settings, rate_of: RateOf) -> Verdict:
     """From `Service.status()` alone, so it costs no I/O."""
-    node, rows = status["node"], counters.in_use(status, settings.fallback_tag)
+    node, rows = status["node"], counters.notable(status, settings.fallback_tag)
     outlook = (
         _node_outlook(node, next((row for row in rows if row.is_fallback), None), rate_of) if node else ""
     )
@@ -95,6 +95,8 @@ def _stock(row: counters.Row, rate_of: RateOf) -> str:
 def _of_node(node: dict[str, Any], outlook: str) -> Iterator[Concern]:
     if node["state"] != "ready":
         level, state = _NODE_STATES[node["state"]]
+        if node["state"] == "starting" and not node["renewal_failures"]:
+            level = "starting"  # nothing has gone wrong
         advice = {
             "degraded": "Do not restart this server: a new process could not get a lease.",
             "fallback": "These IDs are unique, but carry no time and sort below all others.",
@@ -120,6 +122,13 @@ def _of_counters(failing: list[counters.Row], rate_of: RateOf) -> Iterator[Conce
             "" if is_fallback else _stock(worst, rate_of),
             "" if is_empty else "Do not restart this server: it would drop the IDs that it holds.",
         )
+
+
+def of_missing(tags: set[str]) -> Concern:
+    more = f" and {len(tags) - 1:,} more" if len(tags) > 1 else ""
+    cause = f"The table has lost {show(min(tags, key=str))}{more}, or is gone. Only held IDs are served."
+    advice = "A counter that is made again repeats IDs, unless it starts above all that it has given."
+    return Concern("table", "warn", "Counters missing", cause, advice=advice)
 
 
 def _of_time(node: dict[str, Any], settings: Settings) -> Iterator[Concern]:

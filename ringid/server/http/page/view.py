@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import hashlib
-import socket
 from importlib.resources import files
 from typing import Any
 
@@ -14,7 +13,7 @@ from ringid._util.clocks import real_monotonic
 from ringid.errors import RingIdError
 from ringid.server.http.page import charts, counters, decoder, leases, words
 from ringid.server.http.page.recorder import Recorder
-from ringid.server.http.page.verdict import Concern
+from ringid.server.http.page.verdict import Concern, of_missing
 from ringid.server.http.probes import CachedProbe, Probes
 from ringid.server.service import Service
 
@@ -25,7 +24,8 @@ REDRAW_S = 0.5  # all open pages share one drawing
 class PageView:
     def __init__(self, service: Service, probes: Probes, recorder: Recorder) -> None:
         self._service, self._probes, self._recorder = service, probes, recorder
-        self._watch = leases.LeaseWatch(service.settings)
+        self.name = ""  # of the server, once it listens
+        self._watch = leases.LeaseWatch(service.settings, bool(service.node and service.node.store.is_costly))
         self._drawing, self._stale_at_mono = "", 0.0
         self._one_at_a_time = asyncio.Lock()
         script, style = (
@@ -49,8 +49,7 @@ class PageView:
         pages.filters.update(
             iso=values.iso, duration=words.duration, time_of_day=words.time_of_day, grouped="{:,}".format
         )
-        constants = {"script": script, "style": style, "host": socket.gethostname()}
-        self._template = pages.get_template("page.html", globals=constants)
+        self._template = pages.get_template("page.html", globals={"script": script, "style": style})
 
     async def draw(self, typed: str) -> str:
         """`typed` is what was put in the decoder, if anything."""
@@ -58,7 +57,7 @@ class PageView:
         report, table, trouble, explanation = await asyncio.gather(
             _glance(probes.leases if service.node else None),
             _glance(probes.counters if service.segments else None),
-            _glance(None if service.node or probes.holds_counter_ids() else probes.supply),
+            _glance(None if service.node else probes.supply),
             decoder.examine(typed, service, probes),
         )
         async with self._one_at_a_time:
@@ -74,8 +73,10 @@ class PageView:
     ) -> str:
         service, recorder = self._service, self._recorder
         status, verdict = recorder.look()
+        await asyncio.sleep(0)  # with many tags, that was a long turn
         node = status["node"]
         store_error, table_error = (_failure(answer) for answer in (report, table))
+        stored, missing = table if table and not table_error else ({}, set())
         # The page may learn of a fault before the server, which asks only when it needs something.
         topics = {concern.topic for concern in verdict.concerns}
         if trouble and "counter" not in topics:
@@ -85,12 +86,15 @@ class PageView:
             )
         elif table_error and not topics & {"counter", "fallback counter"}:
             verdict = verdict.with_more(Concern("table", "warn", "Counters unreadable", table_error))
+        elif missing and not topics & {"counter", "fallback counter"}:
+            verdict = verdict.with_more(of_missing(missing))
         if store_error and "node" not in topics:
             verdict = verdict.with_more(Concern("store", "warn", "Store unreadable", store_error))
-        rows = counters.every(status, service.settings.fallback_tag, () if table_error else table or ())
+        rows, left_out = counters.listed(status, service.settings.fallback_tag, stored, missing, MAX_COUNTERS)
         # A thousand leases take a tenth of a second to draw, for which callers of IDs must not wait.
         return await asyncio.to_thread(
             self._template.render,
+            host=self.name,
             verdict=verdict,
             recorder=recorder,
             charts=charts.draw(recorder, node),
@@ -98,11 +102,13 @@ class PageView:
             node=node,
             errors=status["errors"],
             store_error=store_error,
-            leases=self._watch.arrange(report, node) if node and not store_error else None,
+            leases=self._watch.arrange(report, node, 1000 * recorder.now_mono)
+            if node and not store_error
+            else None,
             table_error=table_error,
             has_counters=bool(rows or service.segments),
-            counters=rows[:MAX_COUNTERS],
-            counters_left_out=max(0, len(rows) - MAX_COUNTERS),
+            counters=rows,
+            counters_left_out=left_out,
             typed=typed,
             explanation=explanation,
         )

@@ -143,6 +143,9 @@ def test_a_server_freezes_is_killed_and_comes_back(tmp_path, tab):
         expect(tab.locator("#upper")).to_have_css("filter", "grayscale(1)")
         expect(decode(tab, "42")).to_contain_text("cannot reach its server")
         expect(lost).to_be_in_viewport()
+        tab.get_by_role("link", name="Events").click()
+        banner = lost.bounding_box()
+        assert tab.locator("#events").bounding_box()["y"] >= banner["y"] + banner["height"]
         server.start()
         expect(lost).to_be_hidden()
         expect_top(tab, "Ready")
@@ -215,14 +218,23 @@ def test_leases_are_those_held_and_the_latest_ten_others(start, redis_server, ta
     assert tab.locator("#leases").bounding_box()["height"] < 1500
     assert "1970" not in tab.content()
 
-    colours, sides = [], []
-    for row in tab.locator("#leases tbody").all()[:5]:
-        bar, now = (row.locator(part).bounding_box() for part in (".bar", ".now"))
-        colours.append(row.locator(".bar").evaluate("(bar) => getComputedStyle(bar).stroke"))
-        sides.append((bar["x"] < now["x"], bar["x"] + bar["width"] > now["x"]))
-    assert sides == [(True, True)] * 3 + [(True, False)] * 2
-    assert len(set(colours[:4])) == 4
+    bars = tab.locator("#leases .bar").all()
+    assert [float(bar.get_attribute("x1")[:-1]) for bar in bars] == [0] * 3
+    assert len({bar.evaluate("(bar) => getComputedStyle(bar).stroke") for bar in bars}) == 3
     assert_fits(tab)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_placeholder_can_be_read(start, tab, scheme):
+    def luminance(colour):
+        parts = (int(part) / 255 for part in re.findall(r"\d+", colour))
+        return sum(weight * part**2.2 for weight, part in zip((0.2126, 0.7152, 0.0722), parts, strict=True))
+
+    tab.emulate_media(color_scheme=scheme)
+    tab.goto(start().url)
+    colours = '(box) => [getComputedStyle(box, "::placeholder").color, getComputedStyle(box).backgroundColor]'
+    darker, lighter = sorted(map(luminance, tab.locator("#id").evaluate(colours)))
+    assert (lighter + 0.05) / (darker + 0.05) > 4.5
 
 
 def test_names_are_text_and_the_page_loads_and_takes_nothing(start, redis_server, redis_url, tab):
@@ -259,7 +271,7 @@ def test_a_person_signs_in_with_a_token_and_decodes_what_was_pasted(start, tab):
         (PublicId("ord").encode(id), issuer),
         (str(id + (10 * 86_400_000 << 22)), "10 d in the future. It was probably mistyped"),
         ("1.75929E+17", "lost digits"),
-        ("42", "a counter's value"),
+        ("42", "cut short"),
         ("017f22e2-79b0-7cc3-98c4-dc0c0c07398f", "2022-02-22T19:22:22.000Z"),
     ]:
         expect(decode(tab, typed)).to_contain_text(shown, use_inner_text=True)

@@ -25,4 +25,19 @@ def test_how_a_holder_looks(readings):
         worker = {"datacenter": None, "worker": 1, "holder": "other:2", "state": "held"}
         worker["checkpoint_ms"] = 10**12 + 1000 * checkpoint_s
         report = {"now_ms": 10**12 + 1000 * now_s, "lease_ms": 60_000, "workers": [worker]}
-        assert watch.arrange(report, NODE).held[0]["look"] == look, now_s
+        assert watch.arrange(report, NODE, 1000 * now_s).held[0]["look"] == look, now_s
+
+
+@pytest.mark.parametrize(
+    ("is_costly", "readings"),  # the page's time, the store's, and the checkpoint
+    [
+        pytest.param(False, [(0, 0, 60), (1, 1, 61), (2, 22, 61)], id="the store's clock steps"),
+        pytest.param(True, [(0, 0, 60), (15, 15, 60)], id="a store that is renewed seldom"),
+    ],
+)
+def test_a_live_holder_is_not_called_silent(is_costly, readings):
+    watch = LeaseWatch(Settings(), is_costly)
+    for mono_s, now_s, checkpoint_s in readings:
+        worker = NODE | {"worker": 1, "state": "held", "checkpoint_ms": 1000 * checkpoint_s}
+        report = {"now_ms": 1000 * now_s, "lease_ms": 60_000, "workers": [worker]}
+        assert watch.arrange(report, NODE, 1000 * mono_s).held[0]["look"] == "held"

@@ -1,5 +1,6 @@
 """The events and the samples, on an injected clock, from a real node's status with parts of it replaced."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -63,6 +64,21 @@ def test_a_doubtful_clock_is_not_green(past, change, state):
     assert (verdict.top.level, verdict.state) == ("warn", state)
     verdict = past.after(1, state="degraded", cause="down")
     assert verdict.state == "Degraded" and not any("Ready" in each.state for each in verdict.concerns)
+
+
+def test_a_start_is_red_only_once_an_attempt_has_failed(past):
+    verdict = past.after(1, state="starting", cause="behind the fence", fence_ms=2**42)
+    assert (verdict.top.level, verdict.state) == ("starting", "Starting")
+    assert past.after(1, cause="refused", renewal_failures=1).top.level == "bad"
+    assert [event.level for event in past.events if "Starting" in event.text] == ["bad", "starting"]
+
+
+async def test_many_tags_are_looked_at_less_often(past):
+    past.after(1, [{"tag": str(number), "state": "ready", "issued": 0} for number in range(20_000)])
+    now = asyncio.get_running_loop().time()
+    past.start()
+    past.stop()
+    assert past._timer.when() >= now + 20
 
 
 def test_a_failing_counter_lasts_as_long_as_its_rate_allows(past):

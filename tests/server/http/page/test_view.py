@@ -1,10 +1,15 @@
 """What drawing the page asks of the store, and what it does when the store is slow."""
 
+import re
 import signal
+import time
+
+import pytest
 
 from ringid.server.http import probes
 from ringid.server.http.page import view
 from tests.harness.processes import free_port, wait_until
+from tests.harness.servers import init
 
 
 def test_the_node_is_shown_while_the_store_hangs(start, redis_server, redis_url, monkeypatch):
@@ -45,6 +50,65 @@ def test_a_long_table_is_cut_after_the_tags_in_use(start, monkeypatch):
     html = site.get("/").text
     assert [tag in html for tag in ("tag-a", "tag-b", "tag-c")] == [True, False, True]
     assert "Left out: 1." in html and "Leases" not in html
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    for module, name, value in ((probes, "REUSE_S", 0), (probes, "PATIENCE_S", 60), (view, "REDRAW_S", 0)):
+        monkeypatch.setattr(module, name, value)
+
+
+@pytest.fixture
+def url(postgres):
+    init(postgres.url)
+    return postgres.url
+
+
+def wait_for_title(site, state):
+    return wait_until(lambda: f"<title>{state} ·" in (html := site.get("/").text) and html, state)
+
+
+@pytest.mark.parametrize("taken", [0, 1, 500, 1000])
+def test_a_table_that_goes_and_comes_back_is_seen_with_no_caller(start, postgres, url, eager, taken):
+    site = start(url=url, segments_url=url, tags={"order": 1})
+    site.get(f"/v1/ids?tag=order&count={min(1, taken)}")
+    wait_until(lambda: "order" in site.get("/").text)
+    postgres.execute("ALTER TABLE leaf_alloc RENAME TO away")
+    assert "order" in wait_for_title(site, "Counters missing")
+    if taken > 1:
+        site.get(f"/v1/ids?tag=order&count={taken - 1}")
+        wait_for_title(site, "Counter failing" if taken < 1000 else "Counter unavailable")
+    postgres.execute("ALTER TABLE away RENAME TO leaf_alloc")
+    wait_for_title(site, "Ready")
+    assert site.get("/v1/id?tag=order").json() == {"id": str(taken + 1)}
+
+
+def test_a_clock_step_is_told_and_moves_no_time_on_the_page(start, url, eager):
+    step = [0]
+    site = start(url=url, wall_clock=lambda: time.time() + step[0])
+    id = site.get("/v1/id").json()["id"]
+    wait_for_title(site, "Ready")
+    step[0] = -86_400
+    wait_for_title(site, "Ready, clock in doubt")
+    html = site.get(f"/?id={id}").text
+    assert "held, this node" in html and "made a large step" in html
+    assert not re.search(r"\d (h|d)\b|in the future|-\d+ s ago", html.partition("<main>")[2])
+    step[0] = 0
+    assert "The clock is trusted again" in wait_for_title(site, "Ready")
+
+
+def test_a_released_lease_shows_no_time_and_servers_have_titles_of_their_own(start, url, eager):
+    first, second = start(url=url), start(url=url)
+    assert f":{first.port} ·" in first.get("/").text
+    first.run(first.service.node.close())
+    row = wait_until(lambda: re.search(r"(?s)>released<.*?</tr>", second.get("/").text))[0]
+    assert re.sub("<.*?>", " ", row).split() == [">released", "none"]
+
+
+def test_only_a_server_with_a_fallback_takes_a_small_id_for_one(start, tmp_path):
+    options = {"segments_url": f"sqlite:///{tmp_path}/ids.db", "tags": {"spare": 1}, "fallback_tag": "spare"}
+    assert "fallback counter issues" in start(**options).get("/?id=92440542898").text
+    assert "cut short" in start().get("/?id=92440542898").text
 
 
 def test_a_fallback_that_could_never_be_fetched_is_not_left_out(start):
