@@ -15,9 +15,11 @@ from ringid.public_id import PublicId
 
 require("sqlalchemy", "sqlalchemy")
 
-from sqlalchemy import BigInteger, ColumnDefault, Insert, TypeDecorator, event, type_coerce, util  # noqa: E402
+from sqlalchemy import BigInteger, Boolean, ColumnDefault, Insert, TypeDecorator, event, util  # noqa: E402
+from sqlalchemy.ext.compiler import compiles  # noqa: E402
 from sqlalchemy.ext.hybrid import hybrid_property  # noqa: E402
 from sqlalchemy.orm import MappedColumn, Mapper, mapped_column  # noqa: E402
+from sqlalchemy.sql import expression, functions  # noqa: E402
 
 if find_spec("alembic"):  # even if it is not imported yet: a program may load its models first
     import_module("ringid.integrations._alembic")
@@ -87,7 +89,7 @@ def public_id_property(codec: PublicId, *, source: str = "id") -> hybrid_propert
         return kind.process_result_value(getattr(row, source), None)
 
     def in_query(model: Any) -> Any:
-        return type_coerce(getattr(model, source), kind).label(attribute.__name__)
+        return _PublicColumn(getattr(model, source), kind).label(attribute.__name__)
 
     attribute = _NamedHybrid(public_id, expr=in_query)
     return attribute
@@ -113,3 +115,38 @@ class _PublicIdType(TypeDecorator[str]):
 
     def process_result_value(self, value: int | None, dialect: object) -> str | None:
         return None if value is None else self.codec.encode(value)
+
+
+class _PublicColumn(expression.TypeCoerce[str]):
+    inherit_cache = True
+
+
+@compiles(_PublicColumn)
+def _refuse_the_integer(element: Any, compiler: Any, **options: Any) -> Any:
+    """A result becomes a string only if its column has the type, in each part of a union."""
+    for query in (level["selectable"] for level in compiler.stack):
+        parts = [getattr(each, "selected_columns", ()) for each in getattr(query, "selects", [query])]
+        for columns in zip(*parts, strict=False):
+            codecs = {_codec_of(column) for column in columns}
+            if any(map(_reads_public_id, columns)) and (None in codecs or len(codecs) > 1):
+                raise InvalidRequest(
+                    "the database knows a public ID only as an integer, which this query would return: "
+                    "select it by itself, and do the rest in Python"
+                )
+    return compiler.visit_type_coerce(element, **options)
+
+
+def _codec_of(column: Any) -> PublicId | None:
+    kind = getattr(column, "type", None)
+    kind = getattr(kind, "item_type", kind)  # of `array_agg`
+    return kind.codec if isinstance(kind, _PublicIdType) else None
+
+
+def _reads_public_id(part: Any) -> bool:
+    if _codec_of(part):
+        return True
+    is_condition = isinstance(getattr(part, "type", None), Boolean)
+    if is_condition or isinstance(part, functions.count | expression.ScalarSelect):
+        return False
+    children = [part.element] if isinstance(part, expression.Over) else part.get_children()
+    return any(map(_reads_public_id, children))

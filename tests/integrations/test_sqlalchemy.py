@@ -142,6 +142,36 @@ def test_a_public_id_works_on_a_row_and_in_a_query(session):
         assert found(User.public_id.not_in([junk, text])) == [other]
 
 
+def test_a_query_returns_the_string_or_is_refused(session):
+    session.add(user := User())
+    session.flush()
+    one, other = User.public_id, orm.aliased(User).public_id
+    for column in (
+        sa.select(other).scalar_subquery(),
+        sa.select(other).subquery().c.public_id,
+        sa.union(sa.select(one), sa.select(other)).subquery().c.public_id,
+        sa.func.max(one),
+        sa.case((one == user.public_id, one)),
+    ):
+        assert session.scalar(sa.select(column)) == user.public_id
+    for column in (
+        sa.func.count(one),
+        sa.func.row_number().over(order_by=one),
+        sa.select(sa.func.count()).where(other == user.public_id).scalar_subquery(),
+    ):
+        assert session.scalar(sa.select(column).select_from(User)) == 1
+    for query in (
+        sa.select(sa.cast(one, sa.Text)),
+        sa.select(sa.func.lag(one).over()),
+        sa.select(sa.func.concat("#", sa.select(other).scalar_subquery())),
+        sa.select(sa.select(sa.cast(one, sa.Text).label("text")).subquery()),
+        sa.union(sa.select(Order.public_id), sa.select(one)),
+        sa.union(sa.select(Order.id), sa.select(one)),
+    ):
+        with pytest.raises(ringid.InvalidRequest, match="only as an integer"):
+            session.execute(query)
+
+
 def test_orders_land_on_their_users_shard(session):
     ringid.configure("memory://genes", layout=GENE_LAYOUT)
     session.add_all(orders := [Order(user=User()) for _ in range(50)])
