@@ -11,10 +11,11 @@ import psutil
 
 from benchmarks import http_rate
 from benchmarks.rows import Row, alternate
+from ringid._util.files import allow_open_files
 from ringid.admin.load.plan import Plan
 from ringid.admin.load.processes import run_load
 from ringid.admin.load.wires import RpcWire, Wire
-from ringid.cli.common import allow_many_files, run
+from ringid.cli.common import run
 
 ROUNDS = 7
 PEER = "redis-server"
@@ -114,7 +115,7 @@ def connections(bench):
                 most_mib = max(most_mib, _resident_mib(server))
             return load.result(), most_mib
 
-    allow_many_files()
+    allow_open_files(65_536)
     got, rows = {count: measure(count) for count in (1000, 5000, 10_000)}, []
     for count in (1000, 10_000):
         (report, mib), work = got[count], f"{count:,} connections"

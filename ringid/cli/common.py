@@ -6,7 +6,6 @@ import io
 import json
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
@@ -150,13 +149,3 @@ def stdout_console() -> "Console":
             raise BrokenPipeError
 
     return Quiet(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160)
-
-
-def allow_many_files() -> None:
-    """The usual soft limit, 1,024, is far below the limit on connections."""
-    if sys.platform != "win32":
-        import resource
-
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

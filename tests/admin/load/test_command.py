@@ -12,6 +12,7 @@ from ringid import SyncSegments
 from ringid.cli.load import load as command
 from ringid.errors import Unauthorized
 from tests.admin.load.support import load
+from tests.harness.processes import free_port
 from tests.harness.servers import NodeServer, ringid
 
 TAG = "订单 & co"
@@ -93,3 +94,9 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 def test_there_is_no_default_target():
     assert "url is not set" in str(CliRunner().invoke(command, []).exception)
+
+
+def test_too_few_open_files_are_named_before_the_run(monkeypatch):
+    monkeypatch.setattr("ringid._util.files.allow_open_files", lambda _: 256)
+    done = CliRunner().invoke(command, ["--url", f"tcp://127.0.0.1:{free_port()}", "-c", "1000"])
+    assert "needs 1,200 open files and may have 256" in str(done.exception)
