@@ -44,21 +44,28 @@ def _codec(column: Any) -> Any:
 
 def _refusal(column: Any, user: str) -> FieldError:
     return FieldError(
-        f"the database knows {column.output_field.name} only as an integer, so {user} cannot use it so: "
+        f"the database knows {column.output_field.name} only as an integer, so {user} cannot use it: "
         "select it by itself, and do the rest in Python"
     )
+
+
+def _check_parts(union: Any, columns: list[Any], compiler: Any) -> None:
+    """The rows of every part are converted as the first part's are."""
+    for part in (each.clone() for each in union.combined_queries):
+        if compiler.query.selected is not None and part.selected is None:
+            part.set_values(compiler.query.selected)
+        selected, *_ = part.get_compiler(connection=compiler.connection).get_select()
+        for first, other in zip(columns, (_public_column(each) for each, *_ in selected), strict=False):
+            if _codec(first) is not _codec(other):
+                raise _refusal(first or other, "a union with other values")
+        _check_parts(part, columns, compiler)
 
 
 @extend(SQLCompiler)
 def get_converters(usual: Any, compiler: Any, selected: Any) -> Any:
     selected = list(selected)
     columns = [_public_column(each) for each in selected]
-    if compiler.query.combinator and (public := _public_column(compiler.query)):
-        for part in compiler.query.combined_queries:
-            theirs = part.clone().get_compiler(connection=compiler.connection).get_select()[0]
-            codecs = [_codec(_public_column(each)) for each, *_ in theirs]
-            if part.selected and codecs != [*map(_codec, columns)][: len(codecs)]:
-                raise _refusal(public, f"a {compiler.query.combinator} with other values")
+    _check_parts(compiler.query, columns, compiler)
     return usual(compiler, [column or each for column, each in zip(columns, selected, strict=True)])
 
 

@@ -71,6 +71,10 @@ class Cases(TestCase):
         assert rows.aggregate(**totals) == rows[:5].aggregate(**totals) == {"first": text, "count": 2}
         both = Invoice.objects.values_list("public_id").union(Reminder.objects.values_list("public_id"))
         assert set(both) == {(text,), (self.second.public_id,)}
+        pairs = Invoice.objects.values_list("public_id", "public_receipt").filter(text="first")
+        assert [*pairs.union(pairs, pairs.none())] == [(text, self.first.public_receipt)]
+        whole = Invoice.objects.filter(text="first").union(Invoice.objects.filter(text="first"))
+        assert ([*whole], [*whole.values_list("public_id")], whole.count()) == ([self.first], [(text,)], 1)
 
     def test_an_expression_that_would_work_on_the_integer_is_refused(self):
         rows, text = Invoice.objects.all(), models.TextField()
