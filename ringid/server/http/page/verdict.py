@@ -126,7 +126,7 @@ def _of_counters(failing: list[counters.Row], rate_of: RateOf) -> Iterator[Conce
 
 def of_missing(tags: set[str]) -> Concern:
     more = f" and {len(tags) - 1:,} more" if len(tags) > 1 else ""
-    cause = f"The table has lost {show(min(tags, key=str))}{more}, or is gone. Only held IDs are served."
+    cause = f"The table has lost {show(min(tags, key=str))}{more}, or is gone. No more can be fetched."
     advice = "A counter that is made again repeats IDs, unless it starts above all that it has given."
     return Concern("table", "warn", "Counters missing", cause, advice=advice)
 
