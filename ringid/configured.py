@@ -8,6 +8,8 @@ Arguments = dict[str, Any]
 given: Arguments = {}  # what `configure` was last given
 # An integration sets this. It is passed what `configure` has set, each time that settings are read.
 supplier: Callable[[Arguments], Arguments] | None = None
+# Django's app sets this. It may give a connection for each `Serial` that has no database of its own.
+serial_connection: Callable[[], Any] | None = None
 
 
 def arguments() -> Arguments:

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ringid.counters import serial_table
 from tests.harness import processes
 from tests.harness.databases import NAME, MariaDbServer, PostgresServer
 from tests.harness.processes import MissingProgram
@@ -89,6 +90,7 @@ def running(server):
 @pytest.fixture
 def postgres(postgres_server):
     """An empty database."""
+    serial_table.highest.clear()
     running(postgres_server).execute(
         "DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION pg_database_owner;"
         "GRANT USAGE ON SCHEMA public TO PUBLIC"
@@ -99,6 +101,7 @@ def postgres(postgres_server):
 @pytest.fixture
 def mariadb(mariadb_server):
     """An empty database."""
+    serial_table.highest.clear()
     replace = f"CREATE OR REPLACE DATABASE {NAME} CHARACTER SET utf8mb4"
     running(mariadb_server).execute(f"SET STATEMENT foreign_key_checks = 0 FOR {replace}")
     return mariadb_server

@@ -8,9 +8,11 @@ import asyncio
 import copy
 from collections import deque
 
+from ringid._util.retry import Backoff
 from ringid._util.tasks import Tasks
 from ringid._util.values import show
 from ringid.counters.base import Answer, Counters
+from ringid.counters.buffer import Buffer
 from ringid.counters.counter import Fetched, SegmentRequest
 from ringid.errors import ConfigError, RingIdError, Unavailable
 
@@ -18,8 +20,8 @@ from ringid.errors import ConfigError, RingIdError, Unavailable
 MAX_BATCHES = 2
 MAX_WAITING_FOR_ROWS = 2
 
-RETRY_SECONDS = 0.05
-MAX_TRIES = 100
+RETRY_SECONDS = 0.05, 0.25  # the first pause, and the longest
+MAX_TRIES = 25
 
 _Entry = tuple[SegmentRequest, asyncio.Future[Answer]]
 
@@ -32,11 +34,21 @@ class Allocator:
         self._locked: set[str] = set()
         self._batches = self._waiting_for_rows = 0
         self._refusal: Unavailable | None = None
+        self._holders: set[Buffer] = set()
+        self._watcher: asyncio.Task[None] | None = None
+
+    def protect(self, holder: Buffer) -> None:
+        """Have the table watch over what it holds, and drop that if others may have been given it too."""
+        self._holders.add(holder)
+        self._table.on_doubt = self._drop_all
+        if not self._watcher or self._watcher.done():
+            self._watcher = self._tasks.spawn(self._table.watch())
 
     async def allocate(self, request: SegmentRequest) -> Fetched:
+        retries = Backoff(*RETRY_SECONDS)
         try:
             for _ in range(MAX_TRIES):
-                if outcome := await self._in_a_batch(request) or await self._wait_for_row(request):
+                if outcome := await self._in_a_batch(request) or await self._wait_for_row(request, retries):
                     if isinstance(outcome, RingIdError):
                         raise outcome
                     return outcome
@@ -60,6 +72,10 @@ class Allocator:
         for answer in self._unanswered:
             _settle(answer, copy.copy(reason))
 
+    def _drop_all(self) -> None:
+        for holder in self._holders:
+            holder.drop()
+
     async def _in_a_batch(self, request: SegmentRequest) -> Answer:
         if self._refusal:
             return copy.copy(self._refusal)
@@ -74,10 +90,10 @@ class Allocator:
         finally:
             self._unanswered.discard(answer)
 
-    async def _wait_for_row(self, request: SegmentRequest) -> Answer:
+    async def _wait_for_row(self, request: SegmentRequest, retries: Backoff) -> Answer:
         self._locked.add(request.tag)
         if self._waiting_for_rows == MAX_WAITING_FOR_ROWS:
-            await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.sleep(retries.pause_s())
             return None
         self._waiting_for_rows += 1
         try:

@@ -10,6 +10,7 @@ import copy
 from typing import Any
 
 from ringid._util.background import SafeLog, keep_running
+from ringid._util.retry import Backoff
 from ringid._util.tasks import MAX_WAITERS, Tasks
 from ringid._util.values import MAX_BATCH, show
 from ringid.counters.allocator import Allocator
@@ -96,6 +97,7 @@ class Fetcher(Buffer):
 
     def take_over(self, other: "Fetcher") -> None:
         """Go on where the fetcher of a loop that has stopped left off."""
+        self._allocator.protect(self)
         other._closed = True
         self.waits, self.fetch_failures, self._floor = other.waits, other.fetch_failures, other._floor
         self.failure, self._last_error, received = other.failure, other._last_error, other.received
@@ -118,19 +120,18 @@ class Fetcher(Buffer):
             self._task = self._tasks.spawn(keep_running(self._fetch_while_needed, "a counter's fetch"))
 
     async def _fetch_while_needed(self) -> None:
-        pause = FIRST_RETRY_SECONDS
+        retries = Backoff(FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS)
         try:
             while self._waiters or (self.is_low and not self._closed):
                 try:
                     await self._fetch()
-                    pause = FIRST_RETRY_SECONDS
+                    retries.reset()
                 except RingIdError as error:
                     is_outage = isinstance(error, Unavailable) and not isinstance(error, Exhausted)
                     if not is_outage:
                         self._serve(error)
-                        pause = FIRST_RETRY_SECONDS
-                    await asyncio.sleep(pause)
-                    pause = min(pause * 2, LAST_RETRY_SECONDS)
+                        retries.reset()
+                    await asyncio.sleep(retries.pause_s())
                     if not is_outage and not self._waiters:
                         return  # only a person can mend it, so the next caller tries again
         finally:
@@ -155,6 +156,7 @@ class Fetcher(Buffer):
         if self.failure:
             log.info("the counter %s can be fetched again", show(self.tag))
         self.failure, self._floor = None, max(self._floor, segment.stop)
+        self._allocator.protect(self)
         return segment, table_step
 
     def _note_failure(self, error: RingIdError) -> None:

@@ -6,9 +6,10 @@ to make, need no closing, and serve any thread and any event loop.
 
 import os
 from contextlib import suppress
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
+from datetime import date as Date  # `date` is an argument's name
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -17,7 +18,7 @@ from ringid._util.values import show, unquote
 from ringid.counters.memory import MemoryCounters
 from ringid.counters.pattern import Pattern
 from ringid.counters.tables import open_serials, read_source
-from ringid.errors import ConfigError
+from ringid.errors import ConfigError, InvalidRequest
 from ringid.lifecycle import exits, forks
 from ringid.lifecycle.loop import LoopThread
 
@@ -46,37 +47,54 @@ class Serial:
         self.pattern = pattern
         self._url, self._timeout = segments_url, timeout
         self._chosen: tuple[object, SerialTable | MemoryCounters] | None = None
-        self._latest: tuple[object, str, int] = (None, "", 0)  # a table, a counter, and its highest number
         if segments_url:
             self._table(_Numbers.own())
 
     def __repr__(self) -> str:
         return f"Serial({self.pattern!r}, zone={str(self.zone)!r})"
 
-    def next(self) -> str:
-        """The next number of today's counter."""
-        numbers = _Numbers.own()
-        return numbers.thread().run(self._next(self._table(numbers), datetime.now(self.zone).date()))
+    def next(self, *, date: Date | None = None, connection: Any = None) -> str:
+        """The next number of the counter for `date`, or for today.
 
-    async def anext(self) -> str:
-        """`next` for a coroutine, on any event loop."""
+        With `connection`, a SQLAlchemy session or connection or a Django connection, it is taken inside the
+        caller's transaction. The counter is then locked until the commit, and a rollback gives it back.
+        """
+        day = self._day(date)
+        if (connection := self._usual_connection() if connection is None else connection) is not None:
+            from ringid.counters.serial_table import next_on
+
+            return self._pattern.format(day, next_on(connection, self._pattern.name(day)))
         numbers = _Numbers.own()
-        return await numbers.thread().arun(self._next(self._table(numbers), datetime.now(self.zone).date()))
+        return numbers.thread().run(self._next(self._table(numbers), day))
+
+    async def anext(self, *, date: Date | None = None) -> str:
+        """`next` for a coroutine, on any event loop."""
+        if self._usual_connection() is not None:  # Django's belongs to the thread that runs its queries
+            from asgiref.sync import sync_to_async
+
+            return await sync_to_async(self.next)(date=date)
+        numbers = _Numbers.own()
+        return await numbers.thread().arun(self._next(self._table(numbers), self._day(date)))
 
     def parse(self, text: str) -> str:
         """The number as it was issued, whatever its letter case, spaces and dashes. Raises `InvalidId`."""
         return self._pattern.parse(text)
 
-    async def _next(self, table: "SerialTable | MemoryCounters", day: date) -> str:
-        name = self._pattern.name(day)
-        number = await table.next_serial(name)
-        if self._latest[:2] == (table, name) and number <= self._latest[2]:
-            raise ConfigError(
-                f"the counter {show(name)} has gone back from {self._latest[2]} to {number}, as after a "
-                "restore: set its last_number in ringid_serial to the highest that was issued"
-            )
-        self._latest = table, name, number
-        return self._pattern.format(day, number)
+    def _day(self, date: Date | None) -> Date:
+        """A `datetime` without a zone is read as one in this object's."""
+        if date is None:
+            return datetime.now(self.zone).date()
+        if not isinstance(date, Date) or date != date:  # pandas' missing time passes for one
+            raise InvalidRequest(f"date is {show(date)}: expected a date or a datetime")
+        if isinstance(date, datetime):
+            return (date.astimezone(self.zone) if date.tzinfo else date).date()
+        return date
+
+    def _usual_connection(self) -> Any:
+        return configured.serial_connection() if configured.serial_connection and not self._url else None
+
+    async def _next(self, table: "SerialTable | MemoryCounters", day: Date) -> str:
+        return self._pattern.format(day, await table.next_serial(self._pattern.name(day)))
 
     def _table(self, numbers: "_Numbers") -> "SerialTable | MemoryCounters":
         """Looked up at each call, since a `Serial` is often made at import, before the settings are."""

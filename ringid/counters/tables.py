@@ -1,11 +1,11 @@
-"""Where counters are kept: the two settings that say so, and the extra that a database needs."""
+"""Where counters are kept: the two settings that say so."""
 
 from typing import TYPE_CHECKING
 
 from ringid._util.urls import scheme_of
 from ringid.counters.base import Counters
 from ringid.counters.memory import MemoryCounters
-from ringid.errors import ConfigError, missing_extra
+from ringid.errors import ConfigError
 from ringid.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,26 +31,16 @@ def open_counters(url: str, timeout: float) -> Counters:
     """Connects to nothing."""
     if scheme_of(url) == "memory":
         return MemoryCounters(url)
-    _require_sql("Segments")
     from ringid.counters.table import Table
-    from ringid.sql.database import Database
+    from ringid.sql.database import open_database
 
-    return Table(Database(url, timeout, reuses=True))
+    return Table(open_database(url, timeout))
 
 
 def open_serials(url: str, timeout: float) -> "SerialTable | MemoryCounters":
     """Connects to nothing."""
     if scheme_of(url) == "memory":
         return MemoryCounters(url)
-    _require_sql("Serial")
     from ringid.counters.serial_table import SerialTable
 
     return SerialTable(url, timeout)
-
-
-def _require_sql(feature: str) -> None:
-    try:
-        import greenlet  # type: ignore[import-untyped,unused-ignore]  # noqa: F401
-        import sqlalchemy  # noqa: F401
-    except ImportError:
-        raise missing_extra(feature, "sql") from None

@@ -1,1 +1,1 @@
-"""SQL databases, for counters and for leases: their URLs, their transactions and their failures."""
+"""SQL databases, for leases, counters and serial numbers alike. Each database has one file."""

@@ -1,174 +1,248 @@
-"""Runs transactions within a deadline, and names what went wrong.
+"""Runs work on a database within a deadline, and decides how long each connection lives.
 
 A result is returned only once its COMMIT has been acknowledged. After a timeout, a cancellation or a broken
-connection the transaction may still have committed, and its result is dropped.
+connection the work may still have committed, and its result is dropped.
+
+A server's connection is reused only while it is young, and any error ends the reuse of all of them, so that
+none stays on a primary that has been replaced. A spare is older, and serves only when the server is full.
 """
 
 import asyncio
-import concurrent.futures.thread
-import logging
+import concurrent.futures
+import math
 import os
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+import sqlite3
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import TypeVar
+from urllib.parse import unquote
 
-from sqlalchemy import Connection
-from sqlalchemy.exc import OperationalError
-from sqlalchemy.ext.asyncio import AsyncConnection
-
-from ringid._util.urls import redact
-from ringid.errors import RingIdError, Unavailable
-from ringid.lifecycle import threads
-from ringid.lifecycle.forks import keep_alive, lock_against_forks
-from ringid.sql.connections import ConnectionLost, Connections
-from ringid.sql.engines import open_engine
-from ringid.sql.failures import MissingTable, explain
+from ringid._util import urls
+from ringid._util.tasks import Tasks
+from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.lifecycle import forks, process, threads
+from ringid.sql import sqlite
+from ringid.sql.blocking import BlockingSession
+from ringid.sql.mysql import Mysql
+from ringid.sql.postgres import Postgres
+from ringid.sql.session import Crowded, Dialect, MissingTable, ServerSession, Session, Work
+from ringid.sql.url import Place, parse, place_of
 
 T = TypeVar("T")
 
 MAX_CONNECTIONS = 4
 REUSE_SECONDS = 5
+MAX_SPARES = 8  # among all the processes that use a database
+SPARE_SECONDS = 60  # after which a newer connection takes its place
+MAX_SPARE_IDLE_SECONDS = 600
 # A fetch outlives an impatient caller, or a short `timeout` could never be served.
 MIN_DEADLINE_SECONDS = 5
 
-# A child forked in the middle of a SQLite transaction inherits SQLite's note that the file is locked, and
-# could never use that file again. So a fork waits for the transaction to end. Hooks run in reverse order of
-# registration, so the transaction can still use the locks of logging and concurrent.futures meanwhile.
-_sqlite_in_use = lock_against_forks()
+_sqlite_in_use = forks.lock_against_forks()
 
 
-# A pool logs a traceback when it tidies up after a server that has died. Callers get the cause in one line.
-_NO_LOG = logging.Logger("ringid.sql.pool", logging.CRITICAL + 1)
+def open_database(url: str, timeout: float, connections: int = MAX_CONNECTIONS) -> "Database":
+    """The one that `segments_url` names. Connects to nothing, and raises `ConfigError`."""
+    name, deadline_s = f"the segments database at {urls.redact(url)}", max(timeout, MIN_DEADLINE_SECONDS)
+    try:
+        if urls.scheme_of(url) in urls.SQL_DIALECTS:
+            return ServerDatabase(url, name, deadline_s, REUSE_SECONDS, deadline_s + 1, connections)
+        if urls.scheme_of(url).partition("+")[0] == "sqlite":
+            return FileDatabase(url, name, deadline_s)
+        raise ValueError("a URL that starts with sqlite:///, postgresql://, mysql:// or mariadb://")
+    except ValueError as error:
+        raise ConfigError(f"segments_url is '{urls.redact(url)}': expected {error}") from None
 
 
-class Database:
-    """It serves one event loop at a time. It can be used after `close`, and in a forked child.
+class _Connections:
+    """Those of one event loop in one process. Each idle one has a task, which closes it as the loop ends."""
 
-    With `reuses`, a server's connection serves one transaction after another for `REUSE_SECONDS`.
-    """
+    def __init__(self, most: int) -> None:
+        self.loop, self.process = asyncio.get_running_loop(), process.current()
+        self.turns = asyncio.Semaphore(most)
+        self.tasks = Tasks()
+        self.idle: dict[ServerSession, asyncio.Task[None]] = {}
+        self.young: dict[ServerSession, float] = {}  # and until when
+        self.spare: ServerSession | None = None
+        self.spare_due_mono = -math.inf
 
-    def __init__(
-        self, url: str, timeout: float, *, reuses: bool = False, connections: int = MAX_CONNECTIONS
-    ) -> None:
-        self.engine = open_engine(url, timeout)
-        self.engine.pool.logger = _NO_LOG
-        self.name = f"the segments database at {redact(url)}"
-        self.dialect = self.engine.dialect.name
-        self._is_sqlite = self.dialect == "sqlite"
-        self._deadline_seconds = max(timeout, MIN_DEADLINE_SECONDS)
-        self._most = 1 if self._is_sqlite else connections
-        self._timeout, self._reuses = timeout, reuses
-        self._is_locked = False  # whether the latest SQLite transaction found the file locked
-        self._connections: Connections | None = None
+    def take(self, session: ServerSession | None) -> ServerSession | None:
+        if session is None or session not in self.idle or session.is_closed:
+            return None
+        self.idle.pop(session).cancel()
+        return session
 
-    async def run(self, work: Callable[[Connection], T], *, writes: bool = False, creates: bool = False) -> T:
-        """Call `work` in a transaction of its own. Raises `MissingTable` or a `RingIdError`.
+    def take_young(self) -> ServerSession | None:
+        young = [session for session, until_mono in self.young.items() if self.loop.time() < until_mono]
+        return next(filter(self.take, reversed(young)), None)
 
-        If a reused connection turns out to be broken, `work` is called again on a new one.
-        """
-        if self._is_sqlite and not creates and not os.path.exists(str(self.engine.url.database)):
-            raise MissingTable  # connecting would leave an empty file at a mistyped path
-        return await self._within_deadline(lambda on: on.run_sync(_transact, work, writes or creates))
+    def put_back(self, session: ServerSession, idle_s: float) -> None:
+        until_mono = min(self.loop.time() + idle_s, self.young.get(session, 0))
+        if session is self.spare:
+            until_mono = self.loop.time() + MAX_SPARE_IDLE_SECONDS
+        self.idle[session] = self.tasks.spawn(self._idle(session, until_mono))
 
-    async def value_of(self, statement: str, *arguments: object) -> Any:
-        """Run one statement that commits by itself, in asyncpg's notation. Only for PostgreSQL."""
+    def close(self, sessions: set[ServerSession]) -> None:
+        for session in sessions:
+            self.take(session)
+            self.young.pop(session, None)
+            self.tasks.spawn(session.close())  # the server may be frozen, and the caller's time up
 
-        async def fetch(connection: AsyncConnection) -> Any:
-            driver: Any = connection.sync_connection.connection.driver_connection  # type: ignore[union-attr]
-            if driver.is_closed():
-                raise ConnectionLost("the server closed the connection")
-            try:
-                # Keeping its description saves a round trip. It has no name, so it is no session's state:
-                # with its cache off, asyncpg sends the text again with each run.
-                if not (described := connection.info.get(statement)):
-                    described = connection.info[statement] = await driver.prepare(statement, name="")
-                return await described.fetchval(*arguments)
-            except asyncio.CancelledError:
-                await connection.invalidate()  # as SQLAlchemy does, which also cancels it on the server
-                raise
+    async def _idle(self, session: ServerSession, until_mono: float) -> None:
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(until_mono - self.loop.time())
+        if self.idle.get(session) is asyncio.current_task() and not self.process.is_forked:
+            del self.idle[session]
+            self.young.pop(session, None)
+            await session.close()
 
-        return await self._within_deadline(fetch)
+
+class Database(ABC):
+    """It serves one event loop at a time. It can be used after `close`, and in a forked child."""
+
+    sql: type[Dialect]
+    place: Place
+    is_scratch = False  # for tests: its URL asks for counters to be made on first use
+
+    def __init__(self, name: str, deadline_s: float | None, connections: int) -> None:
+        self.name, self._deadline_s, self._most = name, deadline_s, connections
+        self._hindrance = "has not answered, or a table is locked"
+        self._connections: _Connections | None = None
+
+    async def run(self, work: Work[T], *, creates: bool = False) -> T:
+        """Call `work`, and commit any transaction that it began. It may be called again if nothing did."""
+
+        async def committed(session: Session) -> T:
+            session.may_repeat = session.may_linger = True
+            result = await work(session)
+            if session.in_transaction:
+                await session.commit()
+            return result
+
+        connections = self._own()
+        try:
+            async with asyncio.timeout(self._deadline_s), connections.turns:
+                return await self._run(connections, committed, creates)
+        except TimeoutError:
+            raise Unavailable(f"no result within {self._deadline_s:g} s: {self.delay_cause()}") from None
 
     async def close(self) -> None:
+        await asyncio.sleep(0)  # a task that is cancelled before it begins would close nothing
         await self._own().tasks.close()
 
     def delay_cause(self) -> str:
         """Why a call that is under way has no result yet."""
-        if self._is_locked:
-            return f"{self.name} is locked by another connection"
-        if self._connections and self._connections.queued:
-            return (
-                f"{self._connections.queued:,} transactions are waiting their turn: "
-                f"ringid runs {self._most} at a time on {self.name}"
-            )
-        return f"{self.name} has not answered"
+        return f"{self.name} {self._hindrance}"
 
-    def _own(self) -> Connections:
+    def _own(self) -> _Connections:
         if earlier := self._connections:
-            if earlier.pid != os.getpid():
-                keep_alive((earlier, self.engine.pool))
+            if earlier.process.is_forked:
+                forks.keep_alive(earlier)
             elif earlier.loop is asyncio.get_running_loop():
-                return earlier
-            self.engine.sync_engine.dispose(close=False)  # the pool has a lock that is tied to a loop
-            self.engine.pool.logger = _NO_LOG
-        self._connections = Connections(self.engine, self._most, REUSE_SECONDS if self._reuses else 0)
+                if earlier.process.is_same:
+                    return earlier
+                earlier.close(set(earlier.idle))
+        self._connections = _Connections(self._most)
         return self._connections
 
-    async def _within_deadline(self, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
+    @abstractmethod
+    async def _run(self, connections: _Connections, work: Work[T], creates: bool) -> T: ...
+
+
+class ServerDatabase(Database):
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        deadline_s: float | None,
+        idle_s: float,
+        lock_wait_s: float,
+        connections: int = MAX_CONNECTIONS,
+    ) -> None:
+        super().__init__(name, deadline_s, connections)
+        parts = parse(url)
+        self._server = (Mysql if urls.SQL_DIALECTS[urls.scheme_of(url)] == "mysql" else Postgres)(parts)
+        self.sql = type(self._server)
+        self.place = place_of(self.sql.DEFAULT_PORT, *self._server.hosts[0], parts.database)
+        self._idle_s, self._lock_wait_s = idle_s, lock_wait_s
+        self._tables: dict[str, str] = {}
+
+    async def keep_spare(self) -> None:
+        """Now and then set the latest connection aside, unless enough other processes have a spare."""
         connections = self._own()
-        # A driver can take seconds to give up on a frozen server. In a task, it holds nobody up.
-        task = connections.tasks.spawn(self._in_turn(connections, work))
+        if connections.loop.time() < connections.spare_due_mono or not (session := connections.take_young()):
+            return
+        connections.spare_due_mono = connections.loop.time() + SPARE_SECONDS
+        del connections.young[session]
         try:
-            await asyncio.wait([task], timeout=self._deadline_seconds)
+            if old := connections.take(connections.spare):
+                await old.close()
+            with suppress(RingIdError):  # the server has no such locks
+                if await session.become_spare(MAX_SPARES, MAX_SPARE_IDLE_SECONDS):
+                    connections.spare = session
         finally:
-            unfinished = task.cancel()
-        if unfinished or task.cancelled():
-            raise Unavailable(f"no result within {self._deadline_seconds:g} s: {self.delay_cause()}")
-        try:
-            return task.result()
-        except RingIdError:
-            raise
-        except Exception as error:
-            raise explain(error, self.dialect, self.name) from None
+            connections.put_back(session, 0)
 
-    async def _in_turn(self, connections: Connections, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        connections.queued += 1
-        try:
-            await connections.turns.acquire()
-        finally:
-            connections.queued -= 1
-        try:
-            return await (self._when_unlocked(work) if self._is_sqlite else connections.use(work))
-        finally:
-            connections.turns.release()
-
-    async def _when_unlocked(self, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        """SQLite waits only briefly for its file, since it cannot be interrupted. It then wrote nothing."""
-        loop = asyncio.get_running_loop()
-        until_mono = loop.time() + self._timeout
-        self._is_locked = False
-        while True:
+    async def _run(self, connections: _Connections, work: Work[T], creates: bool) -> T:
+        if session := connections.take_young():
             try:
-                return await self._apart(work)
-            except OperationalError as error:
-                self._is_locked = getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-                if not self._is_locked or loop.time() >= until_mono:
+                return await self._use(connections, session, work)
+            except Unavailable:  # perhaps it broke while it was idle, as in a restart
+                if not session.may_repeat:
                     raise
+        try:
+            session = await self._server.connect(self.name, self._lock_wait_s)
+            session.tables = self._tables
+            connections.young[session] = connections.loop.time() + REUSE_SECONDS
+        except Exception as error:
+            failure = error if isinstance(error, RingIdError) else self.sql.explain(error, self.name)
+            if not (session := connections.take(connections.spare) if isinstance(failure, Crowded) else None):
+                raise failure from None
+        return await self._use(connections, session, work)
 
-    async def _apart(self, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        """On a thread and a loop of its own, so that it ends even while the caller's loop blocks or forks."""
+    async def _use(self, connections: _Connections, session: ServerSession, work: Work[T]) -> T:
+        try:
+            result = await work(session)
+        except BaseException:
+            connections.close({session} | (connections.idle.keys() & connections.young.keys()))
+            connections.young.clear()
+            raise
+        connections.put_back(session, self._idle_s if session.may_linger else 0)
+        return result
+
+
+class FileDatabase(Database):
+    sql = sqlite.Sqlite
+
+    def __init__(self, url: str, name: str, deadline_s: float) -> None:
+        super().__init__(name, deadline_s, 1)
+        self._hindrance = "is locked by another connection, or slow"
+        self.is_scratch = url.endswith(option := "?create=true")
+        self._path = sqlite.path_of(url.removesuffix(option), unquote).absolute()
+        self.place = place_of(0, None, None, os.path.realpath(self._path))
+
+    async def _run(self, connections: _Connections, work: Work[T], creates: bool) -> T:
+        """SQLite waits only briefly for its file, since it cannot be interrupted. It then wrote nothing."""
+        if not creates and not os.path.exists(self._path):  # connecting would leave an empty file there
+            raise MissingTable(f"{self.name} does not exist")
+        while True:
+            with suppress(Crowded):
+                return await connections.tasks.spawn(self._apart(work))  # which `close` waits for
+
+    async def _apart(self, work: Work[T]) -> T:
+        """On a thread of its own, so that it ends even while the caller's loop blocks or forks."""
         outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
 
-        async def connected() -> T:
-            async with self.engine.connect() as connection:
-                return await work(connection)
-
         def transact() -> None:
-            with _sqlite_in_use:
-                if outcome.set_running_or_notify_cancel():
-                    try:
-                        outcome.set_result(asyncio.run(connected()))
-                    except Exception as error:
-                        outcome.set_exception(error)
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    with _sqlite_in_use, sqlite.connected(self._path) as connection:
+                        result = BlockingSession(self.sql, self.name, connection.cursor()).run(work)
+                    outcome.set_result(result)
+                except sqlite3.Error as error:
+                    outcome.set_exception(self.sql.explain(error, self.name))
+                except Exception as error:
+                    outcome.set_exception(error)
 
         threads.start(transact, "ringid-counters")
         try:
@@ -177,16 +251,3 @@ class Database:
             if not outcome.cancel():
                 await asyncio.gather(asyncio.wrap_future(outcome), return_exceptions=True)
             raise
-
-
-def _transact(db: Connection, work: Callable[[Connection], T], writes: bool) -> T:
-    db.info["writes"] = writes
-    try:
-        result = work(db)
-    except Exception as error:
-        if db.invalidated:
-            cause = getattr(error, "orig", error)
-            raise ConnectionLost from cause.__cause__ or cause
-        raise
-    db.commit()
-    return result

@@ -3,43 +3,54 @@ expected, and never quotes the password."""
 
 import re
 from dataclasses import dataclass
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
-
-from ringid._util.urls import SQL_DIALECTS, scheme_of
+from ringid._util.files import read_secret
 
 Host = tuple[str | None, int | None]  # a name, an address or a socket's folder; None is the driver's default
+Place = tuple[str, int, str]  # equal for two connections that plainly lead to one database
 
-_FORM = "a URL such as sqlite:///ids.db or postgresql://USER:PASSWORD@HOST:PORT/NAME"
+# `urlsplit` would refuse a list of hosts, and a password with /, ? or #, which SQLAlchemy's URLs may have.
+_PARTS = re.compile(r"(?s)[\w+]+://(?:([^:/]*)(?::([^@]*))?@)?([^/?]*)(?:/([^?]*))?(?:\?(.*))?")
 
 
 @dataclass(frozen=True, repr=False)
 class DatabaseUrl:
-    dialect: str
+    user: str
+    given_password: str
+    password_file: str | None
     hosts: list[Host]
-    rest: URL
+    database: str
+    query: dict[str, list[str]]
 
     @property
     def options(self) -> dict[str, str]:
-        return {name: values[-1] for name, values in self.rest.normalized_query.items()}
+        return {name: values[-1] for name, values in self.query.items()}
+
+    def password(self) -> str:
+        """For one new connection, since the file's may be rotated."""
+        try:
+            return read_secret(self.password_file) if self.password_file else self.given_password
+        except ValueError as error:
+            raise ValueError(f"password_file {error}") from None
 
 
 def parse(text: str) -> DatabaseUrl:
-    """SQLAlchemy reads all but the hosts, of which it allows only one."""
-    match = re.fullmatch(r"(?s)([\w+]+://(?:[^:/]*(?::[^@]*)?@)?)([^/?]*)(.*)", text)
-    if not match:
-        raise ValueError(_FORM)
-    try:
-        rest = make_url(match[1] + match[3])
-    except (ArgumentError, ValueError):
-        raise ValueError(_FORM) from None
-    if match[2] and "@" in f"{match[2]}{rest.database}{list(rest.query)}":
+    if not (match := _PARTS.fullmatch(text)):
+        raise ValueError("a URL such as sqlite:///ids.db or postgresql://USER:PASSWORD@HOST:PORT/NAME")
+    user, password, hosts, database, options = match.groups("")
+    query = parse_qs(options)
+    if hosts and "@" in f"{hosts}{database}{list(query)}":
         raise ValueError("%40 in place of each @ in the password")
-    scheme = scheme_of(text).partition("+")[0]
-    hosts = [read_host(unquote(host)) for host in match[2].split(",")]
-    return DatabaseUrl(SQL_DIALECTS.get(scheme, scheme), hosts, rest)
+    password_file = query.pop("password_file", [""])[-1] or None
+    if password and password_file:
+        raise ValueError("a password or password_file, not both")
+    listed = [read_host(unquote(host)) for host in hosts.split(",")]
+    return DatabaseUrl(unquote(user), unquote(password), password_file, listed, unquote(database), query)
+
+
+def place_of(default_port: int, host: str | None, port: int | str | None, database: str) -> Place:
+    return host or "localhost", int(port or default_port), database
 
 
 def read_host(text: str) -> Host:

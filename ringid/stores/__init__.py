@@ -2,7 +2,7 @@
 
 from ringid._util import urls
 from ringid._util.clocks import ReadClock, real_wall
-from ringid.errors import ConfigError, missing_extra
+from ringid.errors import ConfigError
 from ringid.settings import Settings
 from ringid.stores.base import Store
 
@@ -33,12 +33,12 @@ def open_store(settings: Settings, wall: ReadClock = real_wall) -> Store:
 
 
 def _open_database(dialect: str, url: str, settings: Settings) -> Store:
+    from ringid.stores.mysql import MysqlStore
+    from ringid.stores.postgres import PostgresStore
+
     try:
-        from ringid.stores.mysql import MysqlStore
-        from ringid.stores.postgres import PostgresStore
-    except ImportError:
-        raise missing_extra(f"A {dialect}:// store", "mysql" if dialect == "mysql" else "postgres") from None
-    try:
-        return (MysqlStore if dialect == "mysql" else PostgresStore)(url, settings.namespace)
+        return (MysqlStore if dialect == "mysql" else PostgresStore)(
+            url, settings.namespace, settings.durable
+        )
     except ValueError as error:
         raise urls.bad_url(url, str(error)) from None

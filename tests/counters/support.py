@@ -99,7 +99,7 @@ class Proxy:
             updated = False
             with closing(to_server), suppress(OSError):
                 while data := await from_client.read(65536):
-                    updated = updated or b"UPDATE leaf_alloc" in data  # aiomysql commits on connecting too
+                    updated = updated or b"leaf_alloc SET" in data  # aiomysql commits on connecting too
                     if self.at_commit and updated and re.search(rb"COMMIT\b", data):
                         fault, self.at_commit = self.at_commit, None
                     await asyncio.sleep(self._delay_seconds)

@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from itertools import pairwise
 
 import pytest
-from sqlalchemy import event
 
 from ringid.counters import Segments
 from ringid.errors import ConfigError, InvalidRequest, Unavailable, UnknownTag
@@ -101,21 +100,10 @@ async def test_cancelling_and_closing_during_a_commit_hang_nothing(server):
             await waiting
 
 
-async def test_a_server_that_dies_while_a_connection_is_put_away_logs_no_traceback(server, caplog):
-    def lose_the_server(*_):
-        raise OSError("the server has gone")
-
-    async with Segments(server.url, timeout=20) as segments:
-        event.listen(segments._table.database.engine.sync_engine, "reset", lose_the_server)
-        assert await segments.counters() == []
-        await segments.create("order")
-    assert not caplog.records
-
-
 async def test_a_myisam_table_is_refused(mariadb):
     fill_as_leaf(mariadb, "order", 1, 10, "ENGINE=MyISAM")
     async with Segments(mariadb.url, timeout=60) as segments:
-        with pytest.raises(ConfigError, match=r"MyISAM.*InnoDB"):
+        with pytest.raises(ConfigError, match="not an InnoDB table"):
             await segments.next_id("order")
     assert max_id(mariadb) == 1
 
@@ -139,7 +127,7 @@ async def test_mysql_never_cuts_a_value_to_fit_and_explains_its_collation(mariad
 async def test_mysql_ends_a_connection_that_stalls(mariadb):
     async with Segments(mariadb.url, timeout=60) as segments:
         run = segments._table.database.run
-        assert await run(lambda db: db.exec_driver_sql("SELECT @@wait_timeout").scalar()) == 10
+        assert await run(lambda session: session.value("@@wait_timeout")) == 10
 
 
 async def test_an_unlogged_table_is_refused(postgres):
@@ -166,11 +154,9 @@ async def test_sqlite_syncs_fully_and_refuses_a_max_id_that_overflowed_to_a_floa
     async with Segments(sqlite.url, timeout=60) as segments:
         with pytest.raises(ConfigError, match=r"max_id 9\.2"):
             await segments.next_id("order")
-        pragmas = "SELECT * FROM pragma_synchronous, pragma_journal_mode"
-        assert await segments._table.database.run(lambda db: db.exec_driver_sql(pragmas).one()) == (
-            3,
-            "delete",
-        )
+        pragmas = "SELECT * FROM pragma_synchronous, pragma_journal_mode, pragma_fullfsync"
+        found = await segments._table.database.run(lambda session: session.fetch(pragmas))
+    assert found == [{"synchronous": 3, "journal_mode": "delete", "fullfsync": 1}]
 
 
 async def test_reading_a_mistyped_sqlite_path_leaves_no_file(sqlite):
@@ -182,11 +168,11 @@ async def test_reading_a_mistyped_sqlite_path_leaves_no_file(sqlite):
 
 
 async def test_a_locked_sqlite_file_is_waited_for_until_the_timeout(sqlite, monkeypatch):
-    monkeypatch.setattr("ringid.sql.engines.MAX_SQLITE_BUSY_SECONDS", 0.01)
+    monkeypatch.setattr("ringid.sql.sqlite.BUSY_SECONDS", 0.01)
     sqlite.kill()
     async with Segments(sqlite.url, timeout=60) as segments:
         creating = asyncio.create_task(segments.create("order"))
-        await until(lambda: "is locked" in segments._table.delay_cause())
+        await asyncio.wait([creating], timeout=0.1)
         segments.timeout = 0.01
         with pytest.raises(Unavailable, match="is locked by another connection"):
             await segments.counters()
@@ -207,12 +193,13 @@ async def test_closing_waits_for_a_sqlite_transaction_that_is_under_way(sqlite):
 async def begin_a_slow_write(segments):
     begun = threading.Event()
 
-    def slow(db):
-        db.exec_driver_sql("UPDATE leaf_alloc SET max_id = 77")
+    async def slow(session):
+        await session.begin()
+        await session.execute("UPDATE leaf_alloc SET max_id = 77")
         begun.set()
         time.sleep(0.2)
 
-    writing = asyncio.create_task(segments._table.database.run(slow, writes=True))
+    writing = asyncio.create_task(segments._table.database.run(slow))
     await until(begun.is_set)
     return writing
 

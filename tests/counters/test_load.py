@@ -9,7 +9,7 @@ import pytest
 from ringid.counters import Segments
 from ringid.errors import ConfigError, Unavailable
 from ringid.sql import database as database_module
-from ringid.sql.database import Database
+from ringid.sql.database import open_database
 from tests.counters.support import LEAF_DDL, Proxy, in_a_child, on_virtual_time, until
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -90,8 +90,9 @@ async def test_a_fetch_and_a_reservation_of_one_tag_in_one_transaction_do_not_ov
 
 
 def which(server):
-    query = "SELECT CONNECTION_ID()" if server.scheme == "mysql" else "SELECT pg_backend_pid()"
-    return lambda db: db.exec_driver_sql(query).scalar()
+    return lambda session: session.value(
+        "CONNECTION_ID()" if server.scheme == "mysql" else "pg_backend_pid()"
+    )
 
 
 @pytest.fixture
@@ -101,7 +102,7 @@ def long_reuse(monkeypatch):
 
 async def test_a_connection_is_reused_until_it_is_old_and_then_closed(server, long_reuse):
     async with Proxy(server) as proxy:
-        database, loop = Database(proxy.url, 60, reuses=True), asyncio.get_running_loop()
+        database, loop = open_database(proxy.url, 60), asyncio.get_running_loop()
         first = await database.run(which(server))
         assert await database.run(which(server)) == first
         with pytest.MonkeyPatch.context() as patch:
@@ -115,17 +116,17 @@ async def test_a_connection_is_reused_until_it_is_old_and_then_closed(server, lo
 
 async def test_any_error_drops_every_connection(server, long_reuse):
     async with Proxy(server) as proxy:
-        database = Database(proxy.url, 60, reuses=True)
+        database = open_database(proxy.url, 60)
         await asyncio.gather(*(database.run(which(server)) for _ in range(9)))
         assert proxy.opened == proxy.open == 4
         with pytest.raises(ConfigError):
-            await database.run(lambda db: db.exec_driver_sql("SELECT no_such_column"))
+            await database.run(lambda session: session.value("no_such_column"))
         await until(lambda: not proxy.open)
         await database.close()
 
 
 async def test_a_connection_that_broke_while_idle_fails_no_call(server, long_reuse):
-    database = Database(server.url, 60, reuses=True)
+    database = open_database(server.url, 60)
     first = await database.run(which(server))
     server.execute(
         f"KILL {first}" if server.scheme == "mysql" else f"SELECT pg_terminate_backend({first}, 30000)"
@@ -135,7 +136,7 @@ async def test_a_connection_that_broke_while_idle_fails_no_call(server, long_reu
 
 
 async def test_a_forked_child_neither_uses_nor_closes_its_parents_connection(server, long_reuse):
-    database = Database(server.url, 60, reuses=True)
+    database = open_database(server.url, 60)
     parents = await database.run(which(server))
 
     async def child():
@@ -148,8 +149,3 @@ async def test_a_forked_child_neither_uses_nor_closes_its_parents_connection(ser
     assert int(in_a_child(child)) != parents
     assert await database.run(which(server)) == parents
     await database.close()
-
-
-async def test_without_the_option_no_connection_is_kept(server):
-    database = Database(server.url, 60)
-    assert await database.run(which(server)) != await database.run(which(server))

@@ -110,14 +110,13 @@ async def test_threads_alone_keep_the_buffer_filled(segments):
     assert sorted(chain(*lists)) == list(range(1, 20_001))
 
 
-def test_without_sqlalchemy_the_import_works_and_construction_names_the_extra():
+def test_counters_on_sqlite_need_no_extra(tmp_path):
     code = """
 import sys
-sys.modules["sqlalchemy"] = sys.modules["greenlet"] = None
-from ringid.counters import Counter, Segments
-print("imported")
-Segments("sqlite:///never-opened.db")
+sys.modules.update(dict.fromkeys(["sqlalchemy", "greenlet", "aiosqlite", "asyncpg", "aiomysql"]))
+import ringid
+with ringid.SyncSegments("sqlite:///ids.db?create=true", timeout=60) as segments:
+    print(segments.next_id("order"), segments.next_id("order"))
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.stdout == "imported\n"
-    assert "ConfigError: Segments needs the 'sql' extra" in done.stderr
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("1 2\n", "")

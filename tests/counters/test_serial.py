@@ -3,19 +3,22 @@
 import asyncio
 import multiprocessing
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import Session
 
 import ringid
 from ringid import cli
 from ringid.counters import serial as serial_module
-from ringid.counters import serial_table
 from ringid.counters.serial import Serial
 from ringid.counters.serial_table import SerialTable
-from ringid.errors import ConfigError, Unavailable
+from ringid.errors import ConfigError, InvalidRequest, Unavailable
 from tests.counters.support import documented_sql
 from tests.harness import servers
 from tests.harness.databases import PgBouncer
@@ -135,11 +138,11 @@ def test_a_counter_that_goes_back_or_leaves_its_range_is_refused(database, seria
     orders = serial("{n}")
     assert [orders.next(), orders.next()] == ["1", "2"]
     database.execute("UPDATE ringid_serial SET last_number = 0")
-    with pytest.raises(ConfigError, match="gone back from 2 to 1"):
+    with pytest.raises(ConfigError, match="gone back from 2 to 0"):
         orders.next()
     for last in (-5, 2**63 - 1):
         database.execute("UPDATE ringid_serial SET last_number = %s", (last,))
-        with pytest.raises(ringid.RingIdError, match=r"would give|out of range"):
+        with pytest.raises(ringid.RingIdError, match=r"is at|out of range"):
             orders.next()
         assert database.execute("SELECT last_number FROM ringid_serial") == [(last,)]
 
@@ -209,15 +212,100 @@ def test_behind_pgbouncer_clients_that_share_one_session_each_run_their_own_stat
 
 
 def test_a_table_that_a_crash_would_empty_is_refused(server, monkeypatch):
-    monkeypatch.setattr(serial_table, "TRUST_SECONDS", 0)
+    monkeypatch.setattr("ringid.sql.database.REUSE_SECONDS", 0)
     init(server.url)
-    orders = Serial("{n}", segments_url=server.url, timeout=60)
+    orders = Serial("{n}", segments_url=server.url, timeout=59)  # so it shares no earlier connection
     orders.next()
     server.execute(
         f"ALTER TABLE ringid_serial {'ENGINE=MyISAM' if server.scheme == 'mysql' else 'SET UNLOGGED'}"
     )
-    with pytest.raises(ConfigError, match=r"ringid_serial is (MyISAM|UNLOGGED)"):
+    with pytest.raises(ConfigError, match=r"ringid_serial is (not an InnoDB|UNLOGGED)"):
         orders.next()
+
+
+def test_a_date_stands_in_for_today(serial):
+    daily, late = serial("%m%d-{n}", "Asia/Shanghai"), datetime.fromisoformat("2026-03-01T23:30")
+    assert daily.next(date=date(2026, 3, 1)) == "0301-1"
+    assert daily.next(date=late) == "0301-2"
+    assert asyncio.run(daily.anext(date=late.replace(tzinfo=UTC))) == "0302-1"
+    with pytest.raises(InvalidRequest, match="date is '2026-03-01'"):
+        daily.next(date="2026-03-01")
+
+
+@pytest.fixture
+def engine(database):
+    url = database.url.replace("mysql:", "mysql+pymysql:").replace("postgresql:", "postgresql+psycopg:")
+    options = {"sqlite": {"timeout": 60}, "mysql": {"ssl_disabled": True}}.get(database.scheme, {})
+    yield (engine := sa.create_engine(url, connect_args=options))
+    engine.dispose()
+
+
+def test_a_rollback_gives_the_number_back_and_is_not_taken_for_a_restore(serial, engine):
+    orders = serial("100%% it's :a \\{n}")
+    assert orders.next().endswith("\\1")
+    with Session(engine) as session:
+        assert [orders.next(connection=session)[-1] for _ in range(2)] == ["2", "3"]
+        session.rollback()
+        assert orders.next()[-1] == "2"
+        assert orders.next(connection=session)[-1] == "3"
+        session.commit()
+    with engine.begin() as connection:
+        assert Serial(orders.pattern).next(connection=connection)[-1] == "4"
+    assert orders.next()[-1] == "5"
+
+
+@pytest.mark.parametrize("autocommits", [False, True])
+def test_concurrent_transactions_leave_no_gap_even_if_a_counters_first_is_rolled_back(
+    serial, engine, autocommits
+):
+    def take(pattern, keeps):
+        with engine.connect() as connection:
+            if autocommits:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            number = Serial(pattern).next(connection=connection)
+            time.sleep(0.01)
+            (connection.commit if keeps else connection.rollback)()
+        return int(number[1:]) if keeps or autocommits else None
+
+    with ThreadPoolExecutor(5) as threads:
+        for pattern in ("A{n}", "B{n}"):
+            kept = list(filter(None, threads.map(take, [pattern] * 15, [n > 4 and n % 3 for n in range(15)])))
+            assert sorted(kept) == list(range(1, 16 if autocommits else 8))
+
+
+def test_a_connection_without_the_table_or_of_another_kind_is_refused(database, engine):
+    with engine.connect() as connection, pytest.raises(ConfigError, match="no table ringid_serial"):
+        Serial("{n}").next(connection=connection)
+    for wrong, named in ((engine, "is a Engine"), (AsyncSession(), "run_sync")):
+        with pytest.raises(InvalidRequest, match=named):
+            Serial("{n}").next(connection=wrong)
+
+
+async def test_an_async_session_takes_a_number_through_run_sync(postgres):
+    await asyncio.to_thread(init, postgres.url)
+    engine = create_async_engine(postgres.url.replace(":", "+asyncpg:", 1))
+    for _ in range(2):
+        async with AsyncSession(engine) as session:
+            assert await session.run_sync(lambda sync: Serial("{n}").next(connection=sync)) == "1"
+    await engine.dispose()
+
+
+def test_after_a_restore_every_object_refuses_and_writes_nothing_until_the_counter_is_raised(
+    database, serial, engine
+):
+    assert [serial("{n}").next() for _ in range(3)] == ["1", "2", "3"]
+    database.execute("UPDATE ringid_serial SET last_number = 1")
+    for timeout in (60, 60, 60, 61):
+        with pytest.raises(ConfigError, match="gone back from 3 to 1"):
+            serial("{n}", timeout=timeout).next()
+    with engine.begin() as connection, pytest.raises(ConfigError, match="gone back from 3 to 1"):
+        Serial("{n}").next(connection=connection)
+    assert database.execute("SELECT last_number FROM ringid_serial") == [(1,)]
+    database.execute("DELETE FROM ringid_serial")
+    with pytest.raises(ConfigError, match="gone back from 3 to 0"):
+        serial("{n}").next()
+    database.execute("INSERT INTO ringid_serial VALUES ('{n}', 3)")
+    assert serial("{n}").next() == "4"
 
 
 def test_the_database_is_looked_up_at_each_call(monkeypatch, tmp_path):

@@ -7,7 +7,6 @@ Leaving the `with` block deletes the data.
 """
 
 import os
-import pwd
 import shutil
 import signal
 import subprocess
@@ -37,7 +36,9 @@ class DatabaseServer(Process):
         self.owner_url = self.url.replace(f"//{NAME}:", f"//{OWNER}:")
         self.home = Path(tempfile.mkdtemp(prefix=f"ringid-{self.scheme}-"))
         self._as_owner = {"cwd": self.home}
-        if os.geteuid() == 0:
+        if hasattr(os, "geteuid") and os.geteuid() == 0:
+            import pwd  # Windows has none
+
             nobody = pwd.getpwnam("nobody")
             os.chown(self.home, nobody.pw_uid, nobody.pw_gid)
             self._as_owner |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
@@ -112,9 +113,9 @@ class PostgresServer(DatabaseServer):
     def restore(self, dump, *options):
         self.run(postgres_program("psql"), "-X", "-v", "ON_ERROR_STOP=1", *options, self.url, input=dump)
 
-    def connect(self, database=NAME):
+    def connect(self, database=NAME, user=NAME):
         """A DB-API connection in autocommit mode."""
-        return psycopg.connect(self.url, dbname=database, autocommit=True, connect_timeout=10)
+        return psycopg.connect(self.url, dbname=database, user=user, autocommit=True, connect_timeout=10)
 
     def _end(self, number, timeout):
         self.send(signal.SIGCONT)
@@ -216,8 +217,8 @@ class MariaDbServer(DatabaseServer):
     def restore(self, dump, *options):
         self._client("mariadb", *options, input=dump)
 
-    def connect(self):
+    def connect(self, user=NAME):
         """A DB-API connection in autocommit mode."""
-        login = {"user": NAME, "password": PASSWORD, "database": NAME}
+        login = {"user": user, "password": PASSWORD, "database": NAME}
         options = {"autocommit": True, "read_timeout": 30, "ssl_disabled": True}  # TLS takes 0.1 s to set up
         return pymysql.connect(host="127.0.0.1", port=self.port, **login, **options)

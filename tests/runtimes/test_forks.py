@@ -51,7 +51,8 @@ SOURCES = """
 
 @pytest.fixture
 def sources(server, sqlite_url, segments_url, ring):
-    return {"RINGID_URL": sqlite_url, "RINGID_SEGMENTS_URL": segments_url, "SERVER_URL": server.url} | ring
+    urls = {"RINGID_URL": sqlite_url, "RINGID_SEGMENTS_URL": segments_url, "SERVER_URL": server.url}
+    return urls | {"RINGID_CREATE": "true"} | ring
 
 
 def check_sources(output, total):
@@ -144,7 +145,7 @@ def test_a_hook_that_is_newer_than_the_import_of_ringid_gets_an_id(tmp_path, sql
 FIRST_CALLS = {
     "ringid's own": ("ringid.node.keeper", "ringid.next_id()"),
     "a store's driver": ("redis.exceptions", "ringid.next_id()"),
-    "one on ringid's thread": ("aiosqlite.core", "ringid.next_id(tag='order')"),
+    "one on ringid's thread": ("ringid.sql.database", "ringid.next_id(tag='order')"),
     "a client's": ("msgpack.exceptions", "ringid.SyncClient(sys.argv[1]).next_id()"),
     "an async node's": ("redis.exceptions", "asyncio.run(ringid.Node().next_id())"),
 }

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from ringid import ConfigError, Node, Unavailable, admin
+from ringid.sql.database import MAX_SPARES
 from ringid.stores.base import Busy, Outcome
 from tests.harness.databases import OWNER
 from tests.harness.proxy import Proxy
@@ -125,7 +126,7 @@ async def test_200_nodes_run_on_a_server_that_allows_100_connections(server, mon
     tens = [nodes[first : first + 10] for first in range(0, 200, 10)]
     for ten in tens:
         await asyncio.gather(*(node.start() for node in ten))
-    await until(lambda: not sessions(server))
+    await until(lambda: sessions(server) == MAX_SPARES)
     assert len({node.layout.decode(await node.next_id()).worker for node in nodes}) == 200
     for ten in tens:
         await asyncio.gather(*(node.close() for node in ten))
@@ -139,7 +140,7 @@ async def test_a_call_waits_for_a_full_server(server, store):
     await until(lambda: not sessions(server))
     server.execute(limit % 1)
     try:
-        async with opened(server.owner_url) as other, other.session():
+        with closing(server.connect(user=OWNER)):
             with pytest.raises(Busy, match=r"too many connections|max_user_connections"):
                 await store.read()
             looking = asyncio.create_task(admin.inspect(server.owner_url, timeout=60))
@@ -176,8 +177,8 @@ async def test_text_stays_text(server):
     [
         ("postgres", "SET UNLOGGED", ConfigError, "UNLOGGED"),
         ("postgres", "DROP CONSTRAINT ringid_lease_pkey", Unavailable, "middle of a restore"),
-        ("mariadb", "ENGINE=MyISAM", ConfigError, "MyISAM"),
-        ("mariadb", "ENGINE=Aria", ConfigError, "Aria"),
+        ("mariadb", "ENGINE=MyISAM", ConfigError, "not an InnoDB"),
+        ("mariadb", "ENGINE=Aria", ConfigError, "not an InnoDB"),
     ],
 )
 async def test_a_table_that_could_lose_a_lease_is_refused(request, kind, change, error, cause):

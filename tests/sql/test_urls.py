@@ -137,5 +137,6 @@ async def test_processes_share_one_connection_behind_pgbouncer(postgres, tmp_pat
 @pytest.mark.parametrize(("scheme", "driver"), [("postgres", "asyncpg"), ("mysql", "aiomysql")])
 def test_a_store_without_its_driver_names_the_extra(scheme, driver, monkeypatch):
     monkeypatch.setitem(sys.modules, driver, None)
+    monkeypatch.delitem(sys.modules, "ringid.sql.mysql_login", raising=False)
     with pytest.raises(ConfigError, match=rf"ringid\[{scheme}\]"):
         Node(f"{scheme}://127.0.0.1/ids")

@@ -1,17 +1,23 @@
 """Checks the segments database, and the counter that stands in when a node cannot issue."""
 
+from ringid._util.urls import SQL_DIALECTS, scheme_of
 from ringid._util.values import show
+from ringid.admin.doctor.databases import check_use
 from ringid.admin.doctor.findings import Finding, error, ok, warning
+from ringid.counters import Segments, serial_table, table
 from ringid.errors import RingIdError
 from ringid.settings import Settings
+from ringid.sql.database import open_database
+from ringid.sql.session import Session
 
 LOW_SHARE = 0.1
 
 
 async def check(settings: Settings, after: int | None) -> Finding:
     try:
-        from ringid.counters import Segments
-
+        is_server = scheme_of(url := settings.segments_url or "") in SQL_DIALECTS
+        if is_server and (trouble := await open_database(url, settings.timeout).run(_trouble)):
+            return trouble
         async with Segments(settings.segments_url, timeout=settings.timeout) as segments:
             next_ids = {counter.tag: counter.max_id for counter in await segments.counters()}
     except RingIdError as failure:
@@ -24,6 +30,16 @@ async def check(settings: Settings, after: int | None) -> Finding:
         settings.layout.fallback_limit,
         after,
     )
+
+
+async def _trouble(session: Session) -> Finding | None:
+    session.may_linger = False
+    for name, column in ((table.TABLE, "max_id"), (serial_table.TABLE, "last_number")):
+        await session.require_fit(await session.table(name))
+        found = await check_use(session, name, column, inserts=name != table.TABLE)
+        if found and found.level != "ok":
+            return found
+    return None
 
 
 def _fallback(tag: str, next_id: int | None, limit: int, after: int | None) -> Finding:

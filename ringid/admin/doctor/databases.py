@@ -1,15 +1,17 @@
 """Checks of a PostgreSQL or MySQL store: permissions, connections, persistence and replicas."""
 
 import asyncio
+from contextlib import suppress
 
 from ringid._util.values import show
 from ringid.admin.doctor.findings import Finding, error, ok, warning
 from ringid.errors import ConfigError, RingIdError
 from ringid.settings import Settings
-from ringid.sql.failures import MissingTable
+from ringid.sql.mysql import STATUS
+from ringid.sql.postgres import Postgres
+from ringid.sql.session import MissingTable, Row, Session
 from ringid.stores.base import Store
-from ringid.stores.mysql import STATUS
-from ringid.stores.sql import TABLE, Row, Session, SqlStore
+from ringid.stores.sql import TABLE, SqlStore
 from ringid.stores.timed import MIN_DEADLINE_S
 
 NEARLY_FULL_SHARE = 0.9
@@ -25,7 +27,8 @@ _FACTS = {
         current_setting('synchronous_standby_names') <> ''
             AND current_setting('synchronous_commit') <> 'local' AS waits_for_replicas,
         (SELECT min(relnamespace::regnamespace::text) FROM pg_class
-            WHERE relname = '{TABLE}' AND oid IS DISTINCT FROM to_regclass('{TABLE}')) AS other_schema""",
+            WHERE relname = '{TABLE}' AND oid IS DISTINCT FROM to_regclass('{TABLE}')) AS other_schema,
+        false AS is_galera""",
     "mysql": f"""SELECT
         (SELECT variable_value FROM {STATUS} WHERE variable_name = 'Threads_connected') AS connections,
         @@max_connections AS max_connections,
@@ -34,51 +37,70 @@ _FACTS = {
         (SELECT variable_value FROM {STATUS} WHERE variable_name = 'Slaves_connected') AS replicas,
         EXISTS (SELECT 1 FROM {STATUS} WHERE variable_value = 'ON' AND variable_name
             IN ('Rpl_semi_sync_master_status', 'Rpl_semi_sync_source_status')) AS waits_for_replicas,
-        NULL AS other_schema""",
+        NULL AS other_schema,
+        EXISTS (SELECT 1 FROM {STATUS} WHERE variable_name = 'wsrep_ready' AND variable_value = 'ON')
+            AS is_galera""",
 }
-_REHEARSE_WRITE = f"""INSERT INTO {TABLE} SELECT * FROM {TABLE} WHERE false;
-    UPDATE {TABLE} SET value = value WHERE false"""
 
 
 async def check(store: Store, settings: Settings) -> list[Finding]:
     """Nothing, for a store of another kind."""
     if not isinstance(store, SqlStore):
         return []
+
+    async def look(session: Session) -> tuple[Finding, Row]:
+        permissions = await check_use(session, TABLE, "value") or await _may_create(store, session)
+        return permissions, (await session.fetch(_FACTS[session.sql.NAME]))[0]
+
     try:
-        async with asyncio.timeout(max(MIN_DEADLINE_S, settings.timeout)), store.session() as session:
-            permissions = await _permissions(store, session)
-            (facts,) = await session.fetch(_FACTS[store.DIALECT])
+        async with asyncio.timeout(max(MIN_DEADLINE_S, settings.timeout)):
+            permissions, facts = await store.database.run(look)
     except (RingIdError, TimeoutError) as failure:
         return [error("server", str(failure) or "the database stopped answering", "run doctor again")]
     found = [permissions, _connections(facts), _persistence(settings, facts), _replicas(settings, facts)]
     if schema := facts["other_schema"]:
         message = f"the schema {show(schema)} has another {TABLE}, whose nodes can issue the same IDs"
         found.append(warning("schema", message, "give every node the same search_path, and drop the other"))
+    if facts["is_galera"]:
+        message = "this is a Galera cluster, in which several servers take writes and a read may be stale"
+        found.append(warning("galera", message, "send all nodes and counters to one server at a time"))
     return found
 
 
-async def _permissions(store: SqlStore, session: Session) -> Finding:
+async def check_use(session: Session, name: str, column: str, inserts: bool = True) -> Finding | None:
+    """Rehearse the statements that a table gets, on no row. None if it does not exist."""
+    table = await session.table(name)
+    insert = [f"INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0"] * inserts
     try:
-        await session.execute(_REHEARSE_WRITE)
-    except ConfigError as failure:
-        return error("permissions", str(failure), f"grant the user SELECT, INSERT and UPDATE on {TABLE}")
+        await session.execute(*insert, f"UPDATE {table} SET {column} = {column} WHERE 1 = 0")
     except MissingTable:
-        if await _may_create(store, session):
+        return None
+    except ConfigError as failure:
+        privileges = "SELECT, INSERT and UPDATE" if inserts else "SELECT and UPDATE"
+        return error("permissions", str(failure), f"grant the user {privileges} on {name}")
+    if session.sql is Postgres and await session.value(f"row_security_active({session.quote(table)})"):
+        has_policy = await session.fetch(
+            f"SELECT FROM pg_policy WHERE polrelid = {session.quote(table)}::regclass"
+        )
+        return (warning if has_policy else error)(
+            "permissions",
+            f"row security {'may hide' if has_policy else 'hides'} the rows of {name} from this user",
+            f"run ALTER TABLE {name} DISABLE ROW LEVEL SECURITY, or connect as a user who bypasses it",
+        )
+    return ok("permissions", f"the user can read and write {name}")
+
+
+async def _may_create(store: SqlStore, session: Session) -> Finding:
+    with suppress(ConfigError):
+        if session.sql is not Postgres:
+            create = session.quote(f"CREATE TABLE {TABLE} ({store.COLUMNS[TABLE]})")
+            await session.execute(f"PREPARE rehearsal FROM {create}")
+        if session.sql is not Postgres or await session.value(
+            "has_schema_privilege(current_schema(), 'CREATE')"
+        ):
             return ok("permissions", f"the user can create {TABLE}")
-        message = f"{TABLE} does not exist, and the user may not create it"
-        return error("permissions", message, "run `ringid init` as the database's owner, and grant its use")
-    return ok("permissions", f"the user can read and write {TABLE}")
-
-
-async def _may_create(store: SqlStore, session: Session) -> bool:
-    if store.DIALECT == "postgresql":
-        (row,) = await session.fetch("SELECT has_schema_privilege(current_schema(), 'CREATE') AS allowed")
-        return bool(row["allowed"])
-    try:
-        await session.execute(f"PREPARE rehearsal FROM {session.quote(store.CREATE)}")
-    except ConfigError:
-        return False
-    return True
+    message = f"{TABLE} does not exist, and the user may not create it"
+    return error("permissions", message, "run `ringid init` as the database's owner, and grant its use")
 
 
 def _connections(facts: Row) -> Finding:

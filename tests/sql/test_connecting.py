@@ -99,12 +99,12 @@ async def test_tls_is_verified_when_the_url_asks(kind, tmp_path):
 @pytest.mark.parametrize(
     ("url", "driver", "extra"),
     [
-        ("sqlite:///ids.db", "aiosqlite", "sql"),
         ("postgres://127.0.0.1/ids", "asyncpg", "postgres"),
         ("mysql://127.0.0.1/ids", "aiomysql", "mysql"),
     ],
 )
 def test_a_missing_driver_names_its_extra(url, driver, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, driver, None)
+    monkeypatch.delitem(sys.modules, "ringid.sql.mysql_login", raising=False)
     with pytest.raises(ConfigError, match=rf"ringid\[{extra}\]"):
         Segments(url)
