@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.harness.platforms.tools import CACHE, cached, conda, run, script
+from tests.harness.platforms.tools import CACHE, cached, compile_library, conda, run, script
 
 # Windows has these, and Wine 8 does not.
 WINE_LACKS = """
@@ -12,6 +12,11 @@ import socket, sys
 sys.modules["_wmi"] = None
 for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL", "TCP_KEEPCNT"):
     vars(socket).pop(name, None)
+"""
+# Extensions in Rust get their random numbers from this library, which Wine 8 lacks too.
+BCRYPTPRIMITIVES = """
+unsigned char SystemFunction036(void *, unsigned long);
+__declspec(dllexport) int ProcessPrng(void *to, unsigned long long size) { return SystemFunction036(to, size); }
 """
 
 
@@ -39,7 +44,14 @@ def _unix(prefix, wheels_for=None, triple="x86_64-linux-gnu.2.28", launcher="pyt
 def windows(version):
     env = {"WINEPREFIX": str(CACHE / "wine"), "WINEDEBUG": "-all"}
     env["WINEDLLOVERRIDES"] = "ucrtbase=n,b;winedbg.exe,mscoree,mshtml=d"  # numpy needs the real C library
-    cached("wine", lambda _: run("wine", "winecfg", "-v", "win10", env=env))
+
+    def install(folder):
+        run("wine", "winecfg", "-v", "win10", env=env)
+        (source := folder / "bcryptprimitives.c").write_text(BCRYPTPRIMITIVES)
+        library = folder / "drive_c/windows/system32/bcryptprimitives.dll"
+        compile_library("x86_64-windows-gnu", source, "-ladvapi32", "-o", library)
+
+    cached("wine", install)
     prefix = conda(f"windows-{version}", f"python={version}", "python-gil", platform="win-64")
     shutil.rmtree(prefix / "lib", ignore_errors=True)  # it would hide Lib
     (packages := prefix / "Lib/site-packages").joinpath("sitecustomize.py").write_text(WINE_LACKS)

@@ -60,10 +60,13 @@ def from_pypi(requirement, *command, **options):
     return run(*UV, "tool", "run", "--from", requirement, *command, **options)
 
 
+def compile_library(triple, *arguments):
+    from_pypi("ziglang", "python", "-m", "ziglang", "cc", "-target", triple, "-O2", "-shared", *arguments)
+
+
 def compile_ring(output, triple, include, *flags):
-    strict = ("-std=gnu11", "-Wall", "-Wextra", "-Werror", "-O2", "-shared")
-    zig = ("ziglang", "python", "-m", "ziglang", "cc", "-target", triple)
-    from_pypi(*zig, *strict, "-isystem", include, ROOT / "ringid/core/ring_c.c", "-o", output, *flags)
+    strict = ("-std=gnu11", "-Wall", "-Wextra", "-Werror")
+    compile_library(triple, *strict, "-isystem", include, ROOT / "ringid/core/ring_c.c", "-o", output, *flags)
 
 
 def script(path, text):
