@@ -122,8 +122,9 @@ class Process:
             self.popen.wait()
 
     def stop(self, timeout=30):
-        """Send SIGTERM, and return the exit code."""
-        self.send(signal.SIGCONT)
+        """Send SIGTERM, which on Windows kills, and return the exit code."""
+        if os.name == "posix":
+            self.send(signal.SIGCONT)
         self.send(signal.SIGTERM)
         try:
             return self.popen.wait(timeout)

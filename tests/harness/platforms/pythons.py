@@ -16,7 +16,8 @@ for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL", "TCP_KEEPCNT"):
 # Extensions in Rust get their random numbers from this library, which Wine 8 lacks too.
 BCRYPTPRIMITIVES = """
 unsigned char SystemFunction036(void *, unsigned long);
-__declspec(dllexport) int ProcessPrng(void *to, unsigned long long size) { return SystemFunction036(to, size); }
+__declspec(dllexport)
+int ProcessPrng(void *to, unsigned long long size) { return SystemFunction036(to, size); }
 """
 
 
