@@ -41,7 +41,7 @@ def scheme_of(url: str) -> str:
     """In lower case, and without the driver in a database's, such as that of `postgresql+psycopg://`."""
     scheme = url.partition("://")[0].lower() if "://" in url else ""
     database = scheme.partition("+")[0]
-    return database if database in SQL_DIALECTS else scheme
+    return database if database in (*SQL_DIALECTS, "sqlite") else scheme
 
 
 def bad_url(url: str, allowed: str) -> ConfigError:

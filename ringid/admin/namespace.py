@@ -64,6 +64,7 @@ async def init(
                     return f"moved the fence from {iso(view.fence_ms)} to {iso(fresh_ms)}"
                 continue
             if view.header and not (reset_lease and asked.lease_ms < view.header.lease_ms):
+                await timed.prepare()
                 return done
             if assume_new and view.records and not view.header:
                 raise ConfigError(
@@ -159,7 +160,7 @@ def report(settings: Settings, store_name: str, view: lease.View) -> dict[str, A
     layout = Layout.parse(header.layout) if header else settings.layout
     pool = settings.worker_pool or Settings(layout=layout).pool
     held = {worker_key for worker_key, record in view.records.items() if lease.is_held(record, now_ms)}
-    restarted = header and not settings.durable and header.incarnation != view.reading.incarnation
+    restarted = header and not settings.durable and not view.reading.continues(header.incarnation)
     return {
         "store": store_name,
         "namespace": settings.namespace,

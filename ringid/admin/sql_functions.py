@@ -60,6 +60,12 @@ $$;
 _MYSQL_READERS = """\
 -- Every time that they take or give is in UTC: pass UTC_TIMESTAMP(), not NOW().
 
+-- With the binary log on, making a function needs SUPER, or log_bin_trust_function_creators = 1.
+-- This trial fails first if so, with error 1419, and the functions that exist stay as they are.
+DROP FUNCTION IF EXISTS ringid_trial;
+CREATE FUNCTION ringid_trial() RETURNS INT DETERMINISTIC NO SQL RETURN 1;
+DROP FUNCTION ringid_trial;
+
 DROP FUNCTION IF EXISTS ringid_time;
 CREATE FUNCTION ringid_time(id BIGINT) RETURNS DATETIME(3) DETERMINISTIC NO SQL
 RETURN CASE WHEN {is_id}

@@ -25,7 +25,7 @@ from ringid.sql import sqlite
 from ringid.sql.blocking import BlockingSession
 from ringid.sql.mysql import Mysql
 from ringid.sql.postgres import Postgres
-from ringid.sql.session import Crowded, Dialect, MissingTable, ServerSession, Session, Work
+from ringid.sql.session import Busy, Dialect, MissingTable, ServerSession, Session, Work
 from ringid.sql.url import Place, parse, place_of
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ def open_database(url: str, timeout: float, connections: int = MAX_CONNECTIONS) 
     try:
         if urls.scheme_of(url) in urls.SQL_DIALECTS:
             return ServerDatabase(url, name, deadline_s, REUSE_SECONDS, deadline_s + 1, connections)
-        if urls.scheme_of(url).partition("+")[0] == "sqlite":
+        if urls.scheme_of(url) == "sqlite":
             return FileDatabase(url, name, deadline_s)
         raise ValueError("a URL that starts with sqlite:///, postgresql://, mysql:// or mariadb://")
     except ValueError as error:
@@ -196,7 +196,7 @@ class ServerDatabase(Database):
             connections.young[session] = connections.loop.time() + REUSE_SECONDS
         except Exception as error:
             failure = error if isinstance(error, RingIdError) else self.sql.explain(error, self.name)
-            if not (session := connections.take(connections.spare) if isinstance(failure, Crowded) else None):
+            if not (session := connections.take(connections.spare) if isinstance(failure, Busy) else None):
                 raise failure from None
         return await self._use(connections, session, work)
 
@@ -226,7 +226,7 @@ class FileDatabase(Database):
         if not creates and not os.path.exists(self._path):  # connecting would leave an empty file there
             raise MissingTable(f"{self.name} does not exist")
         while True:
-            with suppress(Crowded):
+            with suppress(Busy):
                 return await connections.tasks.spawn(self._apart(work))  # which `close` waits for
 
     async def _apart(self, work: Work[T]) -> T:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ringid._util.values import read_bool, show
 from ringid.errors import ConfigError, RingIdError, Unavailable, missing_extra
-from ringid.sql.session import MAX_IDLE_SECONDS, Crowded, Fault, MissingTable, Row, Server, ServerSession
+from ringid.sql.session import MAX_IDLE_SECONDS, Busy, Fault, MissingTable, Row, Server, ServerSession
 from ringid.sql.url import DatabaseUrl
 
 # MariaDB runs only the first comment, and MySQL only the second.
@@ -18,7 +18,7 @@ TABLE_FACTS = "information_schema.tables WHERE table_schema = DATABASE() AND tab
 
 _ERRORS: dict[object, type[RingIdError]] = {
     1146: MissingTable,
-    **dict.fromkeys((1040, 1203, 1226), Crowded),
+    **dict.fromkeys((1040, 1203, 1226), Busy),
     **dict.fromkeys((1044, 1045, 1049, 1054, 1130, 1142, 1143, 1698, 3159), ConfigError),  # access, names
     **dict.fromkeys((1062, 1264, 1267, 1364, 1366, 1406), ConfigError),  # values
 }

@@ -16,7 +16,7 @@ from ringid._util.hosts import NoAnswer, first_answer
 from ringid._util.tasks import MAX_CLOSE_SECONDS
 from ringid._util.values import show
 from ringid.errors import ConfigError, RingIdError, Unavailable, missing_extra
-from ringid.sql.session import MAX_IDLE_SECONDS, Crowded, Fault, MissingTable, Row, Server, ServerSession
+from ringid.sql.session import MAX_IDLE_SECONDS, Busy, Fault, MissingTable, Row, Server, ServerSession
 from ringid.sql.url import DatabaseUrl, Host, read_host, read_port
 
 # For one transaction. A crash of one server process loses an unsynced commit, and the server runs on.
@@ -57,6 +57,10 @@ class PostgresSession(ServerSession):
     @property
     def is_closed(self) -> bool:
         return bool(self._connection.is_closed())
+
+    @property
+    def version(self) -> int:
+        return int(self._connection.get_server_version().major)
 
     async def close(self) -> None:
         """This cancels an abandoned statement, or those that wait for a lock would fill the server."""
@@ -136,7 +140,7 @@ class Postgres(Server):
     def classify(error: BaseException) -> type[RingIdError]:
         state = str(getattr(error, "sqlstate", None) or getattr(error, "pgcode", ""))
         is_config = state.startswith(_CONFIG_STATES) or any(sign in str(error) for sign in _CONFIG_SIGNS)
-        return {"42P01": MissingTable, "53300": Crowded}.get(state, ConfigError if is_config else Unavailable)
+        return {"42P01": MissingTable, "53300": Busy}.get(state, ConfigError if is_config else Unavailable)
 
     def __init__(self, url: DatabaseUrl) -> None:
         options = {name: value for name, value in url.options.items() if name not in _IGNORED}
@@ -184,7 +188,7 @@ class Postgres(Server):
                 self.explain(error, f"{host}:{port or 5432}") for (host, port), error in none.failures
             ]
             kinds = set(map(type, failures))
-            kind = next(each for each in (ConfigError, Crowded, Unavailable) if each in kinds)
+            kind = next(each for each in (ConfigError, Busy, Unavailable) if each in kinds)
             raise kind("; ".join(map(str, failures))) from None
         return connection
 

@@ -26,8 +26,8 @@ class MissingTable(ConfigError):
     """The statement's table, or the whole SQLite file, does not exist."""
 
 
-class Crowded(Unavailable):
-    """The server has no free connection, or the SQLite file is locked. Nothing was written."""
+class Busy(Unavailable):
+    """The server has no free connection, or the SQLite file is locked. Nothing was written, so try again."""
 
 
 class Fault(NamedTuple):

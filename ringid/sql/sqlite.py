@@ -12,12 +12,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ringid.errors import ConfigError, RingIdError, Unavailable
-from ringid.sql.session import Crowded, Dialect, MissingTable
+from ringid.sql.session import Busy, Dialect, MissingTable
 
 BUSY_SECONDS = 0.5  # for one try, which a fork and an exit must wait out
 _ERRORS: dict[int, type[RingIdError]] = {
-    sqlite3.SQLITE_BUSY: Crowded,
-    sqlite3.SQLITE_LOCKED: Crowded,
+    sqlite3.SQLITE_BUSY: Busy,
+    sqlite3.SQLITE_LOCKED: Busy,
     sqlite3.SQLITE_IOERR: Unavailable,
     sqlite3.SQLITE_FULL: Unavailable,
 }

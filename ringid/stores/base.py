@@ -16,10 +16,6 @@ class Outcome(Enum):
     LATE = 2
 
 
-class Busy(Unavailable):
-    """Others had the store locked, and nothing was written. The same call is worth making again soon."""
-
-
 def replica_error(name: str) -> Unavailable:
     """Not a fault in the settings, since a failover leads to a replica for a moment."""
     return Unavailable(f"{name} is a replica, so it counts as read only and grants no lease")

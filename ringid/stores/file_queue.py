@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
 from ringid.lifecycle import threads
-from ringid.stores.base import Busy
+from ringid.sql.session import Busy
 
 _Result = TypeVar("_Result")
 

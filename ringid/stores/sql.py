@@ -23,8 +23,8 @@ from ringid._util.values import show
 from ringid.core.records import HEADER_FIELD, Reading, Write
 from ringid.errors import ConfigError, Unavailable
 from ringid.sql.database import ServerDatabase
-from ringid.sql.session import Crowded, MissingTable, Session, T, Work
-from ringid.stores.base import Busy, Outcome, Store, judge
+from ringid.sql.session import MissingTable, Session
+from ringid.stores.base import Outcome, Store, judge
 
 TABLE = "ringid_lease"
 HISTORY_TABLE = "ringid_history"
@@ -57,10 +57,10 @@ class SqlStore(Store):
         return []
 
     async def read(self, fields: Sequence[str] | None = None) -> Reading:
-        return await self._run(lambda session: self._read(session, fields))
+        return await self.database.run(lambda session: self._read(session, fields))
 
     async def write(self, write: Write) -> Outcome:
-        outcome = await self._run(lambda session: self._write(session, write))
+        outcome = await self.database.run(lambda session: self._write(session, write))
         if outcome is Outcome.WRITTEN and write.field != HEADER_FIELD:
             await self.database.keep_spare()
         return outcome
@@ -74,26 +74,22 @@ class SqlStore(Store):
             await self._add_row(session, HEADER_FIELD)
             return await self._rivals(session)
 
-        return await self._run(look)
+        return await self.database.run(look)
 
     async def prepare(self) -> None:
         with suppress(ConfigError):  # a user who may not make it can still hold leases
-            await self._run(lambda session: session.create(HISTORY_TABLE, self.COLUMNS[HISTORY_TABLE]))
+            await self.database.run(
+                lambda session: session.create(HISTORY_TABLE, self.COLUMNS[HISTORY_TABLE])
+            )
 
     async def read_history(self, field: str) -> str:
-        return await self._run(lambda session: self._read_history(session, field))
+        return await self.database.run(lambda session: self._read_history(session, field))
 
     async def write_history(self, field: str, text: str) -> None:
-        await self._run(lambda session: self._write_history(session, field, text))
+        await self.database.run(lambda session: self._write_history(session, field, text))
 
     async def close(self) -> None:
         await self.database.close()
-
-    async def _run(self, work: Work[T]) -> T:
-        try:
-            return await self.database.run(work)
-        except Crowded as error:  # nodes that start together can fill the server, but soon leave again
-            raise Busy(str(error)) from None
 
     def _row(self, alias: str, field: str) -> str:
         return f"{alias}.namespace={self._quote(self.namespace)} AND {alias}.field={self._quote(field)}"

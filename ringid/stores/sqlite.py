@@ -1,13 +1,9 @@
-"""`sqlite:///`: leases for the processes of one host.
-
-Each operation has a connection of its own and a rollback journal. WAL with a connection that was held
-across a fork repeats values.
-"""
+"""`sqlite:///`: leases for the processes of one host."""
 
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,26 +11,18 @@ from ringid._util import urls
 from ringid._util.clocks import ReadClock
 from ringid._util.values import show
 from ringid.core.records import HEADER_FIELD, Reading, Write
-from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.errors import Unavailable
 from ringid.lifecycle import forks
-from ringid.stores.base import HISTORY_SUFFIX, Busy, Outcome, Store, judge
+from ringid.sql.sqlite import Sqlite, connected, path_of
+from ringid.stores.base import HISTORY_SUFFIX, Outcome, Store, judge
 from ringid.stores.file_queue import FileQueue
 from ringid.stores.witness import Witness
 
-BUSY_TIMEOUT_S = 0.5  # for one try, which a fork and an exit must wait out
 INCARNATION = "sqlite"
 _CREATE = """CREATE {}TABLE ringid (
     namespace TEXT NOT NULL, field TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (namespace, field))"""
 _REPLACE = "REPLACE INTO ringid VALUES (?, ?, ?)"
-_ERRORS: dict[int, type[RingIdError]] = {
-    sqlite3.SQLITE_BUSY: Busy,
-    sqlite3.SQLITE_LOCKED: Busy,
-    sqlite3.SQLITE_IOERR: Unavailable,
-    sqlite3.SQLITE_FULL: Unavailable,
-}
 
-# SQLite tracks file locks in process memory. A child forked during an operation would see the file as
-# locked for ever, so a fork waits for the operation to end.
 _operation = forks.lock_against_forks()
 
 
@@ -42,11 +30,14 @@ class SqliteStore(Store):
     is_local = True
 
     def __init__(self, url: str, namespace: str, wall: ReadClock) -> None:
-        self.path = Path(os.path.expanduser(url.removeprefix("sqlite:///")))
-        if not self.path.is_absolute() or "?" in url or "\0" in url:
+        try:
+            self.path = path_of(url)
+        except ValueError as error:
+            raise urls.bad_url(url, str(error)) from None
+        if not self.path.is_absolute():
             raise urls.bad_url(
                 url,
-                "an absolute path and no options, such as sqlite:////var/lib/ringid.db with four slashes "
+                "an absolute path, such as sqlite:///~/ids.db "
                 "(a relative path would give each working folder a store of its own)",
             )
         self.name = urls.redact(url)
@@ -110,14 +101,9 @@ class SqliteStore(Store):
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[sqlite3.Connection]:
         """To a reader, a missing file or table is an empty one. A writer shuts readers out of the notes."""
-        path = self.path if writes or os.path.exists(self.path) else ":memory:"
+        path = self.path if writes or os.path.exists(self.path) else Path(":memory:")
         try:
-            with (
-                _operation,
-                closing(sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None)) as db,
-            ):
-                db.execute("PRAGMA synchronous = EXTRA")
-                db.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops short of the drive
+            with _operation, connected(path) as db:
                 db.execute("BEGIN EXCLUSIVE" if writes else "BEGIN")
                 if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'ringid'").fetchone():
                     db.execute(_CREATE.format("" if writes else "TEMP "))
@@ -126,5 +112,4 @@ class SqliteStore(Store):
         except OSError as error:
             raise Unavailable(f"{self.name}: the file beside it, ending in -queue: {error}") from None
         except sqlite3.Error as error:
-            primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            raise _ERRORS.get(primary_code, ConfigError)(f"{self.name}: {error}") from None
+            raise Sqlite.explain(error, self.name) from None

@@ -16,7 +16,8 @@ from ringid.core.clock import Clock
 from ringid.core.lease import HEADER_DEADLINE_MS, View
 from ringid.core.records import Reading, Write
 from ringid.errors import Unavailable
-from ringid.stores.base import Busy, Outcome, Store
+from ringid.sql.session import Busy
+from ringid.stores.base import Outcome, Store
 
 MIN_DEADLINE_S = 1.0
 FIRST_BUSY_PAUSE_S = 0.1
@@ -56,6 +57,9 @@ class TimedStore:
 
     async def rivals(self, *, reserve: bool = False) -> list[str]:
         return await self._in_time(lambda: self.store.rivals(reserve=reserve))
+
+    async def prepare(self) -> None:
+        await self._in_time(self.store.prepare)
 
     async def read_history(self, field: str) -> str:
         return await self._in_time(lambda: self.store.read_history(field))

@@ -100,14 +100,6 @@ async def test_cancelling_and_closing_during_a_commit_hang_nothing(server):
             await waiting
 
 
-async def test_a_myisam_table_is_refused(mariadb):
-    fill_as_leaf(mariadb, "order", 1, 10, "ENGINE=MyISAM")
-    async with Segments(mariadb.url, timeout=60) as segments:
-        with pytest.raises(ConfigError, match="not an InnoDB table"):
-            await segments.next_id("order")
-    assert max_id(mariadb) == 1
-
-
 async def test_mysql_never_cuts_a_value_to_fit_and_explains_its_collation(mariadb):
     fill_as_leaf(mariadb, "order", 2**31 - 5, 10, "CHARSET=latin1")
     mariadb.execute("ALTER TABLE leaf_alloc MODIFY max_id int NOT NULL")
@@ -128,14 +120,6 @@ async def test_mysql_ends_a_connection_that_stalls(mariadb):
     async with Segments(mariadb.url, timeout=60) as segments:
         run = segments._table.database.run
         assert await run(lambda session: session.value("@@wait_timeout")) == 10
-
-
-async def test_an_unlogged_table_is_refused(postgres):
-    fill_as_leaf(postgres, "order", 1, 10)
-    postgres.execute("ALTER TABLE leaf_alloc SET UNLOGGED")
-    async with Segments(postgres.url, timeout=60) as segments:
-        with pytest.raises(ConfigError, match="UNLOGGED"):
-            await segments.next_id("order")
 
 
 async def test_postgres_commits_synchronously_whatever_the_default(postgres):

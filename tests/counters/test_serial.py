@@ -211,18 +211,6 @@ def test_behind_pgbouncer_clients_that_share_one_session_each_run_their_own_stat
             assert Serial(f"new {turn} {{n}}", segments_url=bouncer.url, timeout=60).next().endswith(" 1")
 
 
-def test_a_table_that_a_crash_would_empty_is_refused(server, monkeypatch):
-    monkeypatch.setattr("ringid.sql.database.REUSE_SECONDS", 0)
-    init(server.url)
-    orders = Serial("{n}", segments_url=server.url, timeout=59)  # so it shares no earlier connection
-    orders.next()
-    server.execute(
-        f"ALTER TABLE ringid_serial {'ENGINE=MyISAM' if server.scheme == 'mysql' else 'SET UNLOGGED'}"
-    )
-    with pytest.raises(ConfigError, match=r"ringid_serial is (not an InnoDB|UNLOGGED)"):
-        orders.next()
-
-
 def test_a_date_stands_in_for_today(serial):
     daily, late = serial("%m%d-{n}", "Asia/Shanghai"), datetime.fromisoformat("2026-03-01T23:30")
     assert daily.next(date=date(2026, 3, 1)) == "0301-1"

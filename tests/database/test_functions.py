@@ -16,7 +16,7 @@ from ringid._util.values import LAST_MS, to_datetime
 from ringid.cli.decode import range_command
 from ringid.cli.sql import sql
 from ringid.layout import PRESETS
-from tests.harness.databases import NAME, PASSWORD
+from tests.harness.databases import NAME, OWNER, PASSWORD
 from tests.harness.processes import ROOT, program
 
 SPECS = [
@@ -160,3 +160,10 @@ def test_mariadb_prunes_by_ringid_floor(mariadb):
 def test_the_guide_shows_what_range_prints():
     arguments, shown = re.search(r"\$ ringid range (.*?)\n(.*?)```", GUIDE, re.DOTALL).groups()
     assert CliRunner().invoke(range_command, arguments).stdout == shown
+
+
+def test_an_owner_who_may_not_make_functions_is_told_why_and_loses_none(mariadb):
+    install(mariadb)
+    with pytest.raises(RuntimeError, match=r"1419.*log_bin_trust_function_creators"):
+        mariadb.restore(CliRunner().invoke(sql, ["--dialect", "mysql"]).stdout, f"-u{OWNER}")
+    assert mariadb.execute("SELECT ringid_time(0) IS NOT NULL") == [(1,)]

@@ -87,7 +87,9 @@ class DatabaseServer(Process):
 
 
 def postgres_program(name):
-    return program(name, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+    """`POSTGRES_BIN` in the environment names the folder of another version."""
+    chosen = filter(None, [os.environ.get("POSTGRES_BIN")])
+    return program(name, *chosen, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
 
 
 class PostgresServer(DatabaseServer):

@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 from contextlib import asynccontextmanager
 
 from ringid import Settings
@@ -29,6 +30,17 @@ async def until(condition):
     async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.05)
+
+
+def copy_files(server):
+    server.run("cp", "-a", server.home / "data", server.home / "copy")
+
+
+def start_from_the_copy(server):
+    server.kill()
+    shutil.rmtree(server.home / "data")
+    (server.home / "copy").rename(server.home / "data")
+    server.start()
 
 
 def window_end_ms(node):

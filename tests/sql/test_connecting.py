@@ -1,3 +1,6 @@
+import asyncio
+import ssl
+import subprocess
 import sys
 
 import pytest
@@ -6,7 +9,8 @@ import trustme
 from ringid.counters import Segments
 from ringid.errors import ConfigError
 from tests.counters.support import SqliteFile
-from tests.harness.databases import PASSWORD, MariaDbServer, PostgresServer
+from tests.harness.databases import OWNER, PASSWORD, MariaDbServer, PostgresServer
+from tests.sql.support import opened
 
 
 async def counters(url):
@@ -94,6 +98,68 @@ async def test_tls_is_verified_when_the_url_asks(kind, tmp_path):
             assert await counters(url) == []
         with pytest.raises(ConfigError, match="certificate"):
             await counters(f"{verifying}/wrong.pem")
+        if kind is MariaDbServer:
+            with pytest.raises(ConfigError, match="certificate verify failed"):
+                await counters(f"{server.url}?ssl_verify_cert=true")
+            assert await counters(f"{verifying}/right.pem&ssl_verify_identity=1") == []
+            assert await counters(f"{verifying}/wrong.pem&ssl_verify_cert=false") == []
+
+
+def test_mysqls_own_authority_is_not_held_to_pythons_strictest_checks(monkeypatch):
+    """Python 3.13 sets the flag."""
+    (strict := ssl.create_default_context()).verify_flags |= ssl.VERIFY_X509_STRICT
+    monkeypatch.setattr(ssl, "create_default_context", lambda cafile: strict)
+    Segments("mysql://127.0.0.1/ids?ssl_mode=verify_ca")
+    assert (strict.verify_flags & ssl.VERIFY_X509_STRICT, strict.verify_mode) == (0, ssl.CERT_REQUIRED)
+
+
+async def test_a_mysql_that_offers_no_tls_is_sent_nothing_if_the_url_demands_it(mariadb):
+    heard = asyncio.get_running_loop().create_future()
+    greeter, leaving = await asyncio.open_connection("127.0.0.1", mariadb.port)
+    greeting = await greeter.read(1000)
+    leaving.close()
+
+    async def greet(reader, writer):
+        writer.write(greeting)
+        heard.set_result(await reader.read(1000))
+        writer.close()
+
+    async with await asyncio.start_server(greet, "127.0.0.1", 0) as listener:
+        url = mariadb.url.replace(str(mariadb.port), str(listener.sockets[0].getsockname()[1]))
+        with pytest.raises(ConfigError, match="asks for TLS"):
+            await counters(f"{url}?ssl_mode=required")
+        assert await heard == b""
+
+
+def test_the_mysql_driver_loads_under_a_user_id_with_no_name():
+    """As Python 3.13 reports it."""
+    code = """
+import getpass, os
+def getuser():
+    if "LOGNAME" not in os.environ:
+        raise OSError("No username set in the environment")
+os.environ.pop("LOGNAME", None)
+getpass.getuser = getuser
+import ringid
+ringid.Segments("mysql://127.0.0.1/ids")
+assert "LOGNAME" not in os.environ
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_a_password_file_is_read_at_each_new_connection_and_may_hold_any_text(server, tmp_path):
+    change = f"ALTER USER {OWNER}" + (
+        "@'127.0.0.1' IDENTIFIED BY" if server.scheme == "mysql" else " PASSWORD"
+    )
+    url = f"{server.owner_url.replace(f':{PASSWORD}', '')}?password_file={tmp_path}/password"
+    async with opened(url) as store:
+        with pytest.raises(ConfigError, match="password_file cannot be read"):
+            await store.read()
+        for password in ("pä密码 @%", PASSWORD):
+            server.execute(f"{change} '{password}'")
+            (tmp_path / "password").write_text(f"{password}\n", "utf-8")
+            await store.close()
+            assert (await store.read()).fields == {}
 
 
 @pytest.mark.parametrize(

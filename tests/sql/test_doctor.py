@@ -1,7 +1,8 @@
 from contextlib import ExitStack, closing
 
 from ringid import Settings, admin
-from ringid.admin.doctor import databases
+from ringid.admin.doctor import counters, databases
+from tests.counters.support import LEAF_DDL
 from tests.harness.databases import NAME, OWNER, PASSWORD, PostgresCopy
 from tests.harness.processes import wait_until
 from tests.sql.support import opened
@@ -34,6 +35,21 @@ async def test_another_user_needs_the_table_and_three_privileges(server):
     server.execute(f"GRANT UPDATE ON ringid_lease TO {guest}")
     assert await troubles(url) == {}
     assert "created" in await admin.init(url, namespace="guests", assume_new=True)
+
+
+async def test_row_security_and_a_missing_privilege_are_found_for_leases_and_counters(postgres):
+    await admin.init(postgres.url, assume_new=True)
+    postgres.execute(LEAF_DDL)
+    settings = Settings(segments_url=postgres.owner_url, timeout=30)
+    assert "grant the user SELECT and UPDATE on leaf_alloc" in str(await counters.check(settings, None))
+    postgres.execute(f"GRANT SELECT, INSERT, UPDATE ON ringid_lease, leaf_alloc TO {OWNER}")
+    assert (await counters.check(settings, None)).level == "ok"
+    for table in ("ringid_lease", "leaf_alloc"):
+        postgres.execute(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
+    assert "row security hides" in str(await counters.check(settings, None))
+    assert await troubles(postgres.owner_url) == {"permissions": "error"}
+    postgres.execute("CREATE POLICY anyone ON ringid_lease USING (true)")
+    assert await troubles(postgres.owner_url) == {"permissions": "warning"}
 
 
 async def test_durable_is_an_error_on_a_server_that_does_not_sync(server):

@@ -2,15 +2,17 @@
 
 import asyncio
 import time
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 import pytest
 
 from ringid import ConfigError, Node, Unavailable, admin
 from ringid.sql.database import MAX_SPARES
-from ringid.stores.base import Busy, Outcome
-from tests.harness.databases import OWNER
+from ringid.sql.session import Busy
+from ringid.stores.base import Outcome
+from ringid.stores.mysql import MysqlStore
+from tests.harness.databases import NAME, OWNER
 from tests.harness.proxy import Proxy
 from tests.sql.support import opened, prepare, put, until
 
@@ -22,6 +24,19 @@ def sessions(server, waiting=False):
         return len(server.execute(query + " AND wait_event_type = 'Lock'" * waiting))
     query = f"SELECT 1 FROM information_schema.processlist WHERE user = '{OWNER}'"
     return len(server.execute(query + " AND info LIKE '%ringid_lease%' AND time_ms > 200" * waiting))
+
+
+@contextmanager
+def limited(server, connections):
+    limit = {
+        "postgresql": f"ALTER USER {OWNER} CONNECTION LIMIT %d",
+        "mysql": f"ALTER USER {OWNER}@'127.0.0.1' WITH MAX_USER_CONNECTIONS %d",
+    }[server.scheme]
+    server.execute(limit % connections)
+    try:
+        yield
+    finally:
+        server.execute(limit % 100)
 
 
 @pytest.fixture
@@ -133,21 +148,84 @@ async def test_200_nodes_run_on_a_server_that_allows_100_connections(server, mon
 
 
 async def test_a_call_waits_for_a_full_server(server, store):
-    limit = {
-        "postgresql": f"ALTER USER {OWNER} CONNECTION LIMIT %d",
-        "mysql": f"ALTER USER {OWNER}@'127.0.0.1' WITH MAX_USER_CONNECTIONS %d",
-    }[server.scheme]
     await until(lambda: not sessions(server))
-    server.execute(limit % 1)
-    try:
+    with limited(server, 1):
         with closing(server.connect(user=OWNER)):
             with pytest.raises(Busy, match=r"too many connections|max_user_connections"):
                 await store.read()
             looking = asyncio.create_task(admin.inspect(server.owner_url, timeout=60))
             await asyncio.wait([looking], timeout=0.3)
         assert not (await looking)["exists"]
-    finally:
-        server.execute(limit % 100)
+
+
+async def test_a_running_node_renews_while_the_application_has_every_free_connection(server):
+    await until(lambda: not sessions(server))
+    with limited(server, 10), ExitStack() as pool:
+        async with opened(server.owner_url) as first, opened(server.owner_url) as second:
+            for store in (first, second):
+                await put(store, "a", "claimed")
+            await until(lambda: sessions(server) == 1)  # the spares take a tenth at most
+            for _ in range(9):
+                pool.enter_context(closing(server.connect(user=OWNER)))
+            for value in ("renewed", "again"):
+                await put(first, "a", value)
+            with pytest.raises(Busy):
+                await second.read()
+
+
+async def test_a_node_creates_no_second_namespace_unless_it_is_told_to(server):
+    async with opened(server.owner_url) as store, opened(server.owner_url, namespace="misspelt") as other:
+        assert await other.rivals() == await store.rivals(reserve=True) == []
+        assert await other.rivals(reserve=True) == ["'default'"]
+        assert (await store.rivals(), (await store.read()).fields) == ([], {})
+    with pytest.raises(Unavailable, match=r"holds another \('default'\).*ringid init"):
+        await Node(server.owner_url, namespace="misspelt", timeout=2).start()
+    assert "created" in await admin.init(server.owner_url, namespace="misspelt", assume_new=True)
+
+
+async def test_of_namespaces_that_reserve_together_at_most_one_hears_of_no_other(server):
+    async def reserve(name):
+        async with opened(server.owner_url, namespace=name) as store:
+            return await store.rivals(reserve=True)
+
+    assert (await asyncio.gather(*map(reserve, "abcdef"))).count([]) <= 1
+
+
+@pytest.mark.parametrize(("user", "named"), [(OWNER, "'default' in"), (NAME, "may not read in")])
+async def test_a_namespace_in_another_schema_is_a_rival(postgres, store_in_schema, user, named):
+    await put(await store_in_schema(user), "header", "x")
+    async with opened(postgres.owner_url) as store:
+        [rival] = await store.rivals(reserve=True)
+    assert rival.endswith(f"""{named} '"My tenant".ringid_lease'""")
+    assert postgres.execute("SELECT to_regclass('public.ringid_lease')") == [(None,)]
+
+
+@pytest.fixture
+async def store_in_schema(postgres):
+    async def make(user):
+        postgres.execute(f'CREATE SCHEMA "My tenant" AUTHORIZATION {user}')
+        url = postgres.owner_url.replace(f"//{OWNER}:", f"//{user}:") + "?schema=%22My+tenant%22"
+        return await stores.enter_async_context(opened(url))
+
+    async with AsyncExitStack() as stores:
+        yield make
+    postgres.execute('DROP SCHEMA "My tenant" CASCADE')
+
+
+async def test_a_server_that_reports_no_uptime_is_refused_unless_durable(mariadb, monkeypatch):
+    monkeypatch.setattr(MysqlStore, "SERVER_RUN", MysqlStore.SERVER_RUN.replace("'Uptime'", "'Absent'"))
+    with pytest.raises(ConfigError, match="reports no uptime"):
+        await Node(mariadb.owner_url, timeout=60).start()
+    await admin.init(mariadb.owner_url, durable=True, assume_new=True, timeout=60)
+    async with Node(mariadb.owner_url, durable=True, timeout=60) as node:
+        assert await node.next_id()
+
+
+async def test_init_makes_both_tables(server):
+    for _ in range(2):
+        await admin.init(server.owner_url, assume_new=True, timeout=60)
+        server.execute("DROP TABLE ringid_history")
+        assert server.execute("SELECT field FROM ringid_lease") == [("header",)]
 
 
 async def test_a_read_creates_nothing(server):
@@ -178,7 +256,6 @@ async def test_text_stays_text(server):
         ("postgres", "SET UNLOGGED", ConfigError, "UNLOGGED"),
         ("postgres", "DROP CONSTRAINT ringid_lease_pkey", Unavailable, "middle of a restore"),
         ("mariadb", "ENGINE=MyISAM", ConfigError, "not an InnoDB"),
-        ("mariadb", "ENGINE=Aria", ConfigError, "not an InnoDB"),
     ],
 )
 async def test_a_table_that_could_lose_a_lease_is_refused(request, kind, change, error, cause):

@@ -1,15 +1,16 @@
 """Each way in which a server goes back in time: a window is granted and lost, and must then be fenced off."""
 
 import asyncio
-import shutil
+import re
 import time
 
 import pytest
 
-from ringid import Node, Unavailable, admin
+from ringid import Node, Segments, Serial, Unavailable, admin
+from ringid.counters.serial_table import SerialTable
 from tests.harness.databases import NAME, PASSWORD, MariaDbServer, PostgresCopy
-from tests.harness.processes import program
-from tests.sql.support import opened, prepare, until, window_end_ms
+from tests.harness.processes import ROOT, program
+from tests.sql.support import copy_files, opened, prepare, start_from_the_copy, until, window_end_ms
 
 
 async def found(server):
@@ -138,18 +139,14 @@ async def test_mariadb_recovered_to_a_point_in_time_from_a_dump_and_its_log(mari
     await assert_fenced(mariadb.owner_url, lost_ms)
 
 
-async def test_a_server_started_from_an_old_copy_of_its_files(server):
-    await found(server)
-    data, copy = server.home / "data", server.home / "copy"
-    server.stop()
-    server.run("cp", "-a", data, copy)
-    server.start()
-    lost_ms = await grant(server.owner_url)
-    server.kill()
-    shutil.rmtree(data)
-    copy.rename(data)
-    server.start()
-    await assert_fenced(server.owner_url, lost_ms)
+async def test_mariadb_started_from_an_old_copy_of_its_files(mariadb):
+    await found(mariadb)
+    mariadb.stop()
+    copy_files(mariadb)
+    mariadb.start()
+    lost_ms = await grant(mariadb.owner_url)
+    start_from_the_copy(mariadb)
+    await assert_fenced(mariadb.owner_url, lost_ms)
 
 
 async def test_a_dump_restored_into_a_running_server_is_fenced_each_time(server):
@@ -173,19 +170,22 @@ async def test_a_missing_or_emptied_table_is_a_wipe(server, wipe):
 
 
 async def test_the_manuals_backup_and_restore_leave_running_nodes_alone(server):
-    leave_out = {
-        "postgresql": ["--exclude-table=ringid_*"],
-        "mysql": [f"--ignore-table={NAME}.ringid_lease", f"--ignore-table={NAME}.ringid_history"],
-    }[server.scheme]
+    """The dump has every counter, and no lease."""
+    manual = (ROOT / "docs/operate/stores.md").read_text().replace("NAME", NAME)
+    leave_out = re.findall(
+        r"--exclude-table=\w+" if server.scheme == "postgresql" else r"--ignore-table=[\w.]+", manual
+    )
     await found(server)
-    server.execute("CREATE TABLE orders (id BIGINT PRIMARY KEY)")
-    async with Node(server.owner_url, timeout=30) as node:
-        server.execute("INSERT INTO orders VALUES (%s)", [await node.next_id()])
-        dump = server.dump(*leave_out)
-        server.execute("DELETE FROM orders")
+    await SerialTable(server.owner_url, 60).create()
+    async with Node(server.owner_url, timeout=30) as node, Segments(server.owner_url, timeout=30) as segments:
+        await segments.create("order", step=10)
+        await segments.reserve("order")
+        assert await Serial("INV-{n}", segments_url=server.owner_url, timeout=30).anext() == "INV-1"
+        before, dump = await node.next_id(), server.dump(*leave_out)
+        server.execute("DROP TABLE leaf_alloc, ringid_serial")
         server.restore(dump)
         assert "left as it is" in await admin.init(server.owner_url)
         state = await admin.inspect(server.owner_url)
         assert (state["fence_due"], state["fence_ms"], len(state["workers"])) == (False, 0, 1)
-        assert await node.next_id() > server.execute("SELECT id FROM orders")[0][0]
-    server.execute("DROP TABLE orders")
+        assert await node.next_id() > before
+    assert server.execute("SELECT last_number, max_id FROM ringid_serial, leaf_alloc") == [(1, 11)]

@@ -156,7 +156,7 @@ async def test_redis_keeps_one_key_without_a_ttl_and_a_restart_changes_its_incar
     "url", ["sqlite:///leases.db", "sqlite://", "sqlite:///:memory:", "sqlite:////x.db?mode=ro"]
 )
 def test_sqlite_needs_an_absolute_path(url):
-    with pytest.raises(ConfigError, match="absolute path"):
+    with pytest.raises(ConfigError, match="such as sqlite:///~/ids.db"):
         Node(url)
 
 
@@ -179,3 +179,11 @@ async def test_sqlite_format_1(tmp_path):
     ]
     assert db.execute("PRAGMA journal_mode").fetchone() == ("delete",)
     db.close()
+
+
+def test_a_sqlite_url_may_name_a_driver_and_the_home_folder_but_holds_no_comment(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    assert open_store(Settings("sqlite+aiosqlite:///~/ids.db")).path == tmp_path / "ids.db"
+    with pytest.raises(ConfigError, match="no comment after the path"):
+        open_store(Settings("sqlite:///~/ids.db # local"))

@@ -184,7 +184,7 @@ def beside(settings: Settings, name: str, view: View) -> Finding:
             f"and wait until {iso(until_ms)}",
         )
     if view.fence_ms > now_ms or (
-        not settings.durable and view.header.incarnation != view.reading.incarnation
+        not settings.durable and not view.reading.continues(view.header.incarnation)
     ):
         return warning(
             "beside",
