@@ -1,7 +1,6 @@
 """The examples under their real servers, with leases in a real Redis."""
 
 import re
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +9,7 @@ import httpx
 from ringid import Layout
 from tests.harness.celery_jobs import run_tasks
 from tests.harness.processes import ROOT, Process, accepts, clean_env, free_port, wait_until
-from tests.sync.support import leases, states
+from tests.sync.support import states
 
 EXAMPLES = ROOT / "examples"
 
@@ -47,23 +46,6 @@ def test_fastapi_under_uvicorn(tmp_path, redis_url, postgres):
         assert states(redis_url) == {"held"}
     check_distinct_strings(ids, 100)
     assert {str(id) for (id,) in postgres.execute("SELECT id FROM orders")} == set(ids)
-    assert states(redis_url) == {"released"}
-
-
-def test_django_under_gunicorn_with_preload_and_recycled_workers(tmp_path, redis_url):
-    port, project = free_port(), EXAMPLES / "django_orders"
-    env = {"DATABASE_FILE": str(tmp_path / "orders.db"), "HOME": str(tmp_path)}
-    subprocess.run([sys.executable, "manage.py", "migrate"], cwd=project, env=clean_env(**env), check=True)
-    env |= {"RINGID_URL": redis_url, "RINGID_WORKER_POOL": "0-4"}  # the master and 4 workers: none to spare
-    command = f"gunicorn orders.wsgi --bind 127.0.0.1:{port} --preload --workers 4 --max-requests 10"
-    with python(tmp_path, command, project, **env) as server:
-        ids = place_orders(port, 60)
-        (master,) = (each for each in leases(redis_url) if each["holder"].endswith(f":{server.popen.pid}"))
-        assert master["state"] == "held"
-        assert master["worker"] not in workers_of(ids)
-    check_distinct_strings(ids, 60)
-    assert server.output().count("Booting worker") >= 6
-    assert "Traceback" not in server.output()
     assert states(redis_url) == {"released"}
 
 

@@ -69,7 +69,9 @@ def test_a_call_that_waits_blocks_only_its_greenlet_and_can_be_killed(tmp_path, 
 
 @pytest.fixture
 def django_env(tmp_path, redis_url):
-    env = {"DATABASE_FILE": str(tmp_path / "orders.db"), "HOME": str(tmp_path), "RINGID_URL": redis_url}
+    (tmp_path / "deployed.py").write_text(f"from orders.settings import *\nRINGID = {{'url': '{redis_url}'}}")
+    env = {"DATABASE_FILE": str(tmp_path / "orders.db"), "HOME": str(tmp_path)}
+    env |= {"DJANGO_SETTINGS_MODULE": "deployed", "PYTHONPATH": str(tmp_path)}
     subprocess.run([sys.executable, "manage.py", "migrate"], cwd=PROJECT, env=clean_env(**env), check=True)
     return env
 
@@ -98,7 +100,7 @@ def test_django_in_celerys_pool(tmp_path, redis_url, django_env):
     broker = f"{redis_url}/1"
     command = "celery -A jobs worker --pool gevent --concurrency 8"
     command += " --without-mingle --without-gossip --without-heartbeat"
-    env = django_env | {"BROKER_URL": broker, "DJANGO_SETTINGS_MODULE": "orders.settings"}
+    env = django_env | {"BROKER_URL": broker}
     (tmp_path / "orders").symlink_to(PROJECT / "orders")
     with python(tmp_path, command, tmp_path, **env):
         check_distinct_strings(run_tasks(broker, "jobs.order", [], 24), 24)

@@ -3,7 +3,7 @@
 import os
 
 ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
-INSTALLED_APPS = ["orders"]
+INSTALLED_APPS = ["orders", "ringid.integrations.django"]
 ROOT_URLCONF = "orders.urls"
 DATABASES = {
     "default": {

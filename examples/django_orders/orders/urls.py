@@ -7,7 +7,7 @@ from ringid.integrations.drf import IdModelSerializer
 class OrderSerializer(IdModelSerializer):
     class Meta:
         model = Order
-        fields = ("id", "item", "replaces")
+        fields = ("id", "number", "item", "replaces")
 
 
 class Orders(viewsets.ModelViewSet):

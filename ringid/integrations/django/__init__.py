@@ -1,4 +1,4 @@
-"""Keys for Django: `id = IdField()`. Migrations name this package and its modules, so they never move."""
+"""Django's app and fields. Migrations name this package and its modules, so they never move."""
 
 from functools import cache
 from typing import Any
@@ -12,8 +12,9 @@ from django.db import models  # noqa: E402
 from ringid.integrations.django.fields import IdField  # noqa: E402
 from ringid.integrations.django.operations import FillIds, ReplaceKeys  # noqa: E402
 from ringid.integrations.django.public import PublicIdField, public_id_converter  # noqa: E402
+from ringid.integrations.django.serial import SerialField  # noqa: E402
 
-__all__ = ["FillIds", "IdField", "PublicIdField", "ReplaceKeys", "public_id_converter"]
+__all__ = ["FillIds", "IdField", "PublicIdField", "ReplaceKeys", "SerialField", "public_id_converter"]
 
 
 @cache

@@ -21,6 +21,7 @@ from ringid.errors import InvalidRequest
 from ringid.integrations._genes import checked_gene
 from ringid.integrations.django.fields import IdField
 from ringid.integrations.django.references import references_to
+from ringid.integrations.django.serial import SerialField
 
 
 class _InBatches(Operation):  # type: ignore[misc]
@@ -59,7 +60,7 @@ class _InBatches(Operation):  # type: ignore[misc]
 
 
 class FillIds(_InBatches):
-    """Give an ID to each row in which the `IdField` called `name` is null.
+    """Give an ID to each row in which the `IdField` called `name` is null, or a `SerialField`'s number.
 
     With `time_from`, the ID is `Layout.id_at` of that field and the row's key, and no store is needed.
     """
@@ -78,6 +79,8 @@ class FillIds(_InBatches):
 
     def _run(self, rows: Any, connection: Any) -> None:
         field, key = rows.model._meta.get_field(self.name), rows.model._meta.pk
+        if isinstance(field, SerialField):
+            return field.fill(rows, self.batch_size, self.time_from)
         names = (field.model._meta.db_table, field.column, key.column)
         table, column, key_column = map(connection.ops.quote_name, names)
         sql = f"UPDATE {table} SET {column} = %s WHERE {key_column} = %s AND {column} IS NULL"

@@ -15,6 +15,13 @@ class Migration(migrations.Migration):
             name="Order",
             fields=[
                 ("id", ringid.integrations.django.IdField(primary_key=True, serialize=False)),
+                (
+                    "number",
+                    ringid.integrations.django.SerialField(
+                        date_from="placed", max_length=28, pattern="ORD-%Y-{n:05}"
+                    ),
+                ),
+                ("placed", models.DateTimeField(auto_now_add=True)),
                 ("item", models.TextField()),
                 (
                     "replaces",

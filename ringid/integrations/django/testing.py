@@ -1,0 +1,51 @@
+"""In a test run, leases are in a temporary file. It needs no fence, and holds no database open."""
+
+import shutil
+import sys
+import tempfile
+from functools import cache
+from typing import Any
+
+from django.db import connections
+
+import ringid
+from ringid.configured import Arguments
+from ringid.lifecycle import exits
+
+# This is imported with the app, and so before a test runner has changed any NAME.
+_real_names = {alias: each["NAME"] for alias, each in connections.settings.items()}
+_is_real: dict[str, bool] = {}  # for each alias, by its latest connection
+
+
+def is_on() -> bool:
+    """A runner's signs are not enough, since people also call `setup_test_environment` on real databases."""
+    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
+    has_signs = hasattr(state, "saved_data") or "pytest_django.plugin" in sys.modules
+    return has_signs and not (_is_real and all(_is_real.values()))
+
+
+def follow(connection: Any, **_: Any) -> None:
+    """Close the source when a test run begins or ends, so that the next ID asks where to go."""
+    if connection.alias in _real_names:
+        was_on, found = is_on(), connection.settings_dict
+        _is_real[connection.alias] = found["NAME"] == _real_names[connection.alias] != found["TEST"]["NAME"]
+        if was_on != is_on():
+            ringid.close()
+
+
+def arguments() -> Arguments:
+    """Not memory://, because test runners fork."""
+    url = f"sqlite:///{_folder()}/ringid.db"
+    return {"url": url, "segments_url": f"{url}?create=true", "replicas": 0, "worker": "auto", "create": True}
+
+
+@cache
+def _folder() -> str:
+    folder = tempfile.mkdtemp(prefix="ringid-")
+
+    def remove() -> None:
+        ringid.close()
+        shutil.rmtree(folder, ignore_errors=True)
+
+    exits.at_exit(remove)
+    return folder

@@ -1,0 +1,22 @@
+"""A project with the app. `LEDGER` holds further settings, as JSON."""
+
+import json
+import os
+import sys
+
+sys.modules.update(dict.fromkeys(["rest_framework", "ninja", "django_filters"]))  # slow to import
+
+SECRET_KEY = "test"
+TIME_ZONE = "Asia/Shanghai"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+INSTALLED_APPS = [
+    "django.contrib.contenttypes",
+    "django.contrib.auth",
+    "ledger",
+    "ringid.integrations.django",
+]
+globals().update(json.loads(os.environ["LEDGER"]))
+if "mysql" in os.environ["LEDGER"]:
+    import pymysql
+
+    pymysql.install_as_MySQLdb()
