@@ -32,6 +32,14 @@ async def test_postgresqls_own_faults_give_no_duplicate(tmp_path):
     assert report["ringid"]["ids"] and report["seen"]["fences"]
 
 
+@pytest.mark.timeout(300)
+async def test_sentinels_own_faults_give_no_duplicate(tmp_path):
+    report = await run(tmp_path, 1, len(decks.SENTINEL) * decks.MEAN_GAP_S, "sentinel", decks.SENTINEL)
+    assert report["failures"] == [], summary(report)
+    assert len(report["faults"]) == len(decks.SENTINEL)
+    assert report["ringid"]["ids"] and report["seen"]["fences"]
+
+
 def test_two_runs_that_end_together_each_record_their_own_result(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(results.PAGE.read_text())
