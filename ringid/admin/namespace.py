@@ -74,7 +74,7 @@ async def init(
                 if await timed.write(step.write):
                     done, reset_fence = "created the namespace", False
                     if step.fenced_because and on_wait:
-                        await _wait_out_fence(timed, on_wait)
+                        await _wait_out_fence(timed, me, on_wait)
                 elif assume_new:  # a second try could follow a wipe that the operator knows nothing of
                     raise Unavailable("the store changed while init ran: run it again without --assume-new")
                 asked = replace(asked, empty_means_new=is_new_if_empty)
@@ -96,8 +96,10 @@ async def _first_look(timed: TimedStore, timeout_s: float) -> lease.View:
         await asyncio.sleep(MIN_SPACING_S)
 
 
-async def _wait_out_fence(timed: TimedStore, on_wait: OnWait) -> None:
+async def _wait_out_fence(timed: TimedStore, me: lease.Applicant, on_wait: OnWait) -> None:
     view = await timed.look()
+    if view.fence_ms > lease.furthest_ms(view, me):
+        raise Unavailable(f"fenced until {iso(view.fence_ms)}, since a clock was ahead: run `ringid doctor`")
     total_s = (view.header.fence_ms - view.now_ms + 1) / 1000 if view.header else 0
     began_mono = real_monotonic()
     while (waited_s := real_monotonic() - began_mono) < total_s:

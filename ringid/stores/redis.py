@@ -235,7 +235,9 @@ class RedisStore(Store):
             isinstance(error, exceptions.ResponseError) and ("executing the script" in text or "ACL" in text)
         ):
             return ConfigError(f"{self.name}: the user's ACL forbids what ringid needs: {text}")
-        return Unavailable(f"{self.name} is unavailable: {text.partition(' script: ')[0]}")
+        has_hung_up = "reset by peer" in text or "closed by server" in text
+        hint = " (if that lasts: does it want TLS, or a client certificate?)" if has_hung_up else ""
+        return Unavailable(f"{self.name} is unavailable: {text.partition(' script: ')[0]}{hint}")
 
     async def close(self) -> None:
         await asyncio.gather(self._primary.close(), self._lister.close())

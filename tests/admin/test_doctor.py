@@ -176,6 +176,11 @@ async def test_settings_on_their_own(sqlite_url, settings, expected):
     assert await complaints(sqlite_url, **settings) == expected
 
 
+@pytest.mark.parametrize(("is_costly", "outage"), [(False, "57 s, or 52 s"), (True, "51 s, or 46 s")])
+def test_the_outage_that_a_lease_rides_out_depends_on_how_often_it_is_renewed(is_costly, outage):
+    assert outage in namespace.lease(Settings(), None, is_costly).message
+
+
 async def test_settings_against_the_namespace(sqlite_url):
     async with Node(sqlite_url, worker=3):
         assert await complaints(sqlite_url, layout="js53") == {"namespace": "error"}

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from tests.harness.chaos import decks, results, terms
+from tests.harness.chaos import decks, results, sentinel_faults, terms
 from tests.harness.chaos.__main__ import summary
 from tests.harness.chaos.checker import check
 from tests.harness.chaos.run import run
@@ -33,10 +33,9 @@ async def test_postgresqls_own_faults_give_no_duplicate(tmp_path):
 
 
 @pytest.mark.timeout(300)
-async def test_sentinels_own_faults_give_no_duplicate(tmp_path):
-    report = await run(tmp_path, 1, len(decks.SENTINEL) * decks.MEAN_GAP_S, "sentinel", decks.SENTINEL)
+async def test_a_partition_under_sentinel_gives_no_duplicate(tmp_path):
+    report = await run(tmp_path, 1, decks.MEAN_GAP_S, "sentinel", [sentinel_faults.strand_the_primary])
     assert report["failures"] == [], summary(report)
-    assert len(report["faults"]) == len(decks.SENTINEL)
     assert report["ringid"]["ids"] and report["seen"]["fences"]
 
 

@@ -114,8 +114,8 @@ async def test_tls_checks_the_server_and_presents_a_certificate(tmp_path, tls):
             f"{server.url.partition('?')[0]}?ssl_ca_certs={tls.ca}",
             f"redis://127.0.0.1:{server.port}",
         ):
-            with pytest.raises(Unavailable):
-                await admin.inspect(url)
+            with pytest.raises(Unavailable, match=r"does it want TLS|(?i:certificate.required)"):
+                await admin.inspect(url, timeout=60)
 
 
 async def test_a_wrong_missing_or_needless_password(tmp_path, redis_server):

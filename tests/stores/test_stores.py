@@ -156,7 +156,7 @@ async def test_redis_keeps_one_key_without_a_ttl_and_a_restart_changes_its_incar
     "url", ["sqlite:///leases.db", "sqlite://", "sqlite:///:memory:", "sqlite:////x.db?mode=ro"]
 )
 def test_sqlite_needs_an_absolute_path(url):
-    with pytest.raises(ConfigError, match="such as sqlite:///~/ids.db"):
+    with pytest.raises(ConfigError, match=r"such as sqlite:///~/ids\.db"):
         Node(url)
 
 

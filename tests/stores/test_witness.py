@@ -1,10 +1,11 @@
 """A SQLite file that is deleted or replaced, and the file beside it that shows this."""
 
+import shutil
 import time
 
 import pytest
 
-from ringid import Node, Settings, admin
+from ringid import Node, Settings, Unavailable, admin
 from ringid.core import records
 from ringid.stores import open_store
 from ringid.stores.base import Outcome
@@ -23,8 +24,8 @@ def path(tmp_path):
     return tmp_path / "leases.db"
 
 
-async def fence_found_by_a_new_node(url, **settings):
-    async with Node(url, **SETTINGS | settings) as node:
+async def fence_found_by_a_new_node(url):
+    async with Node(url, **SETTINGS) as node:
         return (node.status()["fence_ms"] - time.time() * 1000) / 1000
 
 
@@ -34,10 +35,12 @@ async def test_a_new_node_starts_above_all_that_the_file_has_forgotten(sqlite_ur
     backup = path.read_bytes()
     async with Node(sqlite_url, **SETTINGS) as running:
         early = await running.next_ids(100_000)
-        MISHAPS[mishap](path, backup)
-        assert await fence_found_by_a_new_node(sqlite_url, worker=1) > 25
-    async with Node(sqlite_url, **SETTINGS) as successor:
-        assert await successor.next_id() > early[-1]
+        copy = path.with_name("copy.db")  # which the running node cannot mend, as if it were paused
+        shutil.copy(f"{path}-queue", f"{copy}-queue")
+        shutil.copy(path, copy)
+        MISHAPS[mishap](copy, backup)
+        async with Node(f"sqlite:///{copy}", **SETTINGS) as newcomer:
+            assert await newcomer.next_id() > early[-1]
 
 
 @pytest.mark.parametrize("mishap", MISHAPS)
@@ -64,6 +67,16 @@ async def test_an_empty_folder_and_a_file_that_was_long_unused_cost_no_fence(sql
         assert await node.next_id() and node.status()["fence_ms"] == 0
     path.unlink()
     assert await fence_found_by_a_new_node(sqlite_url) < 0
+
+
+async def test_init_does_not_wait_out_what_a_fast_clock_left_in_the_notes(sqlite_url, path):
+    async with Node(sqlite_url, **SETTINGS, wall_clock=lambda: time.time() + 8 * 3600) as fast:
+        await fast.next_id()
+    path.unlink()
+    with pytest.raises(Unavailable, match="a clock was ahead"):
+        await admin.init(sqlite_url, **SETTINGS)
+    await admin.init(sqlite_url, reset_fence=True, **SETTINGS)
+    assert await fence_found_by_a_new_node(sqlite_url) <= 62
 
 
 @pytest.mark.parametrize("notes", [b"", b'{"default": {"wor', b"\0" * 100, b"\xff\xfe\xfd"])

@@ -45,7 +45,7 @@ async def examine(settings: Settings, after: int | None = None, beside: Sequence
     found += [await _look_beside(settings, url) for url in beside]
     now_ms = view.now_ms if view else int(real_wall() * 1000)
     header = view.header if view else None
-    found += [namespace.lease(settings, header), namespace.layout(settings.layout, now_ms)]
+    found += [namespace.lease(settings, header, store.is_costly), namespace.layout(settings.layout, now_ms)]
     found.append(ok("ring", f"this host uses the {'Python' if ring.KIND == 'python' else 'compiled'} ring"))
     if after is not None and can_issue:
         found.append(namespace.exceeds(settings, after, now_ms, header))

@@ -21,7 +21,7 @@ from ringid.core.records import Header
 from ringid.errors import ConfigError
 from ringid.layout import Layout
 from ringid.node.applicant import new_applicant
-from ringid.node.keeper import renewal_interval, shortest_safe_lease
+from ringid.node.keeper import MAX_RETRY_S, PROMISED_OUTAGE_S, renewal_interval, shortest_safe_lease
 from ringid.settings import Settings
 from ringid.stores.base import rivals_error
 
@@ -194,7 +194,7 @@ def beside(settings: Settings, name: str, view: View) -> Finding:
     return ok("beside", f"no live lease in {name} lies in this node's pool and datacenter")
 
 
-def lease(settings: Settings, header: Header | None) -> Finding:
+def lease(settings: Settings, header: Header | None, is_costly: bool) -> Finding:
     if header and round(settings.lease * 1000) < header.lease_ms:
         recorded = f"{header.lease_ms / 1000:g} s"
         return error(
@@ -210,7 +210,9 @@ def lease(settings: Settings, header: Header | None) -> Finding:
             "a fence could stall running nodes",
             f"raise lease to {math.ceil(shortest_s)} s, or lower max_skew",
         )
-    outage_s = settings.lease - renewal_interval(settings.lease)
+    spare_s = settings.lease - settings.max_borrow - PROMISED_OUTAGE_S - MAX_RETRY_S
+    pause_s = max(renewal_interval(settings.lease), min(spare_s, renewal_interval(settings.lease, is_costly)))
+    outage_s = settings.lease - pause_s
     if outage_s <= settings.max_borrow:
         return warning(
             "lease",
