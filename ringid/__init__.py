@@ -14,7 +14,8 @@ from ringid.errors import (
     Unavailable,
     UnknownTag,
 )
-from ringid.lifecycle import forks as forks  # notes the importing process, for memory://
+from ringid.lifecycle import forks as _forks
+from ringid.lifecycle.process import after_restore
 
 _HOMES = {
     "Client": "client",
@@ -37,6 +38,7 @@ _HOMES = {
     "next_id": "source",
     "next_ids": "source",
     "next_runs": "source",
+    "status": "source",
     "uuid7": "uuids",
 }
 
@@ -60,6 +62,7 @@ __all__ = [
     "Unauthorized",
     "Unavailable",
     "UnknownTag",
+    "after_restore",
     "anext_id",
     "anext_ids",
     "close",
@@ -69,6 +72,7 @@ __all__ = [
     "next_id",
     "next_ids",
     "next_runs",
+    "status",
     "uuid7",
 ]
 
@@ -90,6 +94,7 @@ if TYPE_CHECKING:
         next_id,
         next_ids,
         next_runs,
+        status,
     )
     from ringid.sync.blocking import SyncNode, SyncSegments
     from ringid.sync.client import SyncClient
@@ -99,10 +104,12 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'ringid' has no attribute {name!r}")
-        with forks.opening():
-            globals()[name] = found = getattr(import_module(f"ringid.{_HOMES[name]}"), name)
-            if name == "next_id":
-                _load_the_rest()
+        return _forks.building(_load, name)
+
+    def _load(name: str) -> object:
+        globals()[name] = found = getattr(import_module(f"ringid.{_HOMES[name]}"), name)
+        if name == "next_id":
+            _load_the_rest()
         return found
 
     def _load_the_rest() -> None:

@@ -149,7 +149,7 @@ class Settings:
     max_age: float = _setting(0.01, _seconds(0, 3600), "How stale an ID may be when handed out.")
     max_skew: float = _setting(5, _seconds(0.001, 3600), "How far the clock may be from the store's.")
     timeout: float = _setting(5, _seconds(0.001, 86_400), "The longest that a call waits.")
-    ring_size: int = _setting(1024, _ring_size, "Slots in the ring, a power of two.")
+    ring_size: int = _setting(4096, _ring_size, "Slots in the ring, a power of two.")
     refill_below: float = _setting(0.5, _share, "The share left at which the ring is refilled.")
     worker_pool: tuple[int, ...] | None = _setting(None, _pool, "The worker IDs to lease, such as 512-1023.")
     worker: int | str = _setting("auto", _worker, "auto, ordinal, hash or a number.")

@@ -1,24 +1,30 @@
 """UUIDv7, for those who can have no store."""
 
-from collections.abc import Callable
-from functools import cache
+import threading
 from uuid import UUID
 
 from ringid.errors import missing_extra
+from ringid.lifecycle import process
+
+_thread = threading.local()  # uuid-utils keeps a random generator for each thread, which copies would share
 
 
 def uuid7() -> UUID:
-    """A time-ordered 128-bit ID. It is unique by chance rather than by a lease, also across forks."""
-    return _generator()()
+    """A time-ordered 128-bit ID. It is unique by chance, not by a lease, also in copies of a process."""
+    if not (seeded_in := getattr(_thread, "process", None)) or not seeded_in.is_same:
+        _reseed()
+    value: UUID = _thread.generate()
+    return value
 
 
 uuid7.__module__ = "ringid"  # the name that Django's migrations and pickles then hold
 
 
-@cache
-def _generator() -> Callable[[], UUID]:
+def _reseed() -> None:
     try:
-        from uuid_utils.compat import uuid7  # the top-level one is not a `uuid.UUID`
+        import uuid_utils.compat  # the top-level UUID is not a `uuid.UUID`
     except ImportError:
         raise missing_extra("uuid7", "uuid") from None
-    return uuid7
+    now = process.current()
+    uuid_utils.reseed_rng()
+    _thread.generate, _thread.process = uuid_utils.compat.uuid7, now

@@ -12,6 +12,7 @@ from tests.harness.processes import ROOT
 PAGE = "docs/reference/api.md"
 ROW = re.compile(r"^\| `(?:await )?((?:ringid|[A-Z]\w+)\.\w+)(\(.*?\))?` \|", re.MULTILINE)
 NAME_ONLY = {"ringid.Settings"}  # its parameters are the settings, whose own page test_docs.py checks
+BLOCKING = {"SyncNode": "Node", "SyncClient": "Client", "SyncSegments": "Segments"}
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def public_names(owners):
     """Everything that needs a row. Attributes that cannot be called may have one."""
     found = {f"ringid.{name}": getattr(ringid, name) for name in ringid.__all__}
     for title, owner in owners.items():
-        if owner is not ringid:
+        if owner is not ringid and title not in BLOCKING:
             members = {name: getattr(owner, name, None) for name in dir(owner) if not name.startswith("_")}
             found |= {f"{title}.{name}": value for name, value in members.items() if callable(value)}
     return found
@@ -113,3 +114,13 @@ def test_a_missing_a_changed_and_an_invented_line_are_each_reported(owners):
     assert "add this line:\n| `await Node.next_ids(count, gene=None)` | " in report
     assert "replace the line for `Layout.decode(number)` with:\n| `Layout.decode(id)` | " in report
     assert "remove the line for `Layout.shuffle()`" in report
+
+
+@pytest.mark.parametrize("title", BLOCKING)
+def test_a_blocking_class_has_the_methods_that_its_row_names(owners, title):
+    (line,) = [each for each in (ROOT / PAGE).read_text("utf-8").splitlines() if f"`ringid.{title}(" in each]
+    blocking, twin = owners[title], owners[BLOCKING[title]]
+    names = {name for name in dir(blocking) if callable(getattr(twin, name, None)) and name[0] != "_"}
+    assert set(re.findall(r"`(\w+)`", line.split("|")[3])) == names
+    for name in names - {"start", "next_runs"}:  # a node's have options for coroutines alone
+        assert parameters(name, getattr(blocking, name)) == parameters(name, getattr(twin, name))

@@ -106,7 +106,7 @@ async def test_an_array_holds_what_a_list_would_and_timeout_applies_to_each_mill
     assert world.loop.time() > 0.6
     fields = node.layout.decode_array(array)
     assert set(numpy.unique(fields["worker"])) == {node.status()["worker"]}
-    assert (node.status()["issued"], int(array[-1])) == (3_000_000, node.filler.ring.last_id)
+    assert (node.status()["issued"], int(array[-1])) == (3_000_000, node.session.filler.ring.last_id)
     with pytest.raises(InvalidRequest, match="0 to 100,000,000"):
         await node.next_array(100_000_001)
 
@@ -164,6 +164,6 @@ def test_the_blocking_sources_start_above_their_last_id_too(store):
 async def test_forgotten_windows_are_not_issued_from(world):
     node = await world.start()
     first = await node.next_id()
-    node.filler.forget_windows()
+    node.session.filler.forget_windows()
     assert node.next_runs_nowait(1) == []
     assert await node.next_id() > first

@@ -1,6 +1,7 @@
 """A sleep that others on the same loop can cut short."""
 
 import asyncio
+import math
 
 
 class Sleeper:
@@ -11,14 +12,14 @@ class Sleeper:
         self._timer: asyncio.TimerHandle | None = None
 
     async def sleep(self, seconds: float) -> None:
-        self._woken = asyncio.get_running_loop().create_future()
+        woken = self._woken = asyncio.get_running_loop().create_future()
         self.wake_in(seconds)
         try:
-            await self._woken
+            await woken
         finally:
-            self._woken = None
-            if self._timer:
-                self._timer.cancel()
+            if self._woken is woken:  # else this is what remains of a task on an earlier loop
+                self._woken = None
+                self.wake_in(math.inf)
 
     def wake(self) -> None:
         if self._woken and not self._woken.done():
@@ -30,5 +31,5 @@ class Sleeper:
             self._timer.cancel()
         if seconds <= 0:
             self.wake()
-        elif self._woken:
+        elif self._woken and seconds < math.inf:
             self._timer = self._woken.get_loop().call_later(seconds, self.wake)

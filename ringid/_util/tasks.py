@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -24,6 +25,12 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled():
             task.exception()  # whoever cared has read it, or has timed out
+
+    def abandon(self) -> None:
+        """Their loop has stopped. If it ever runs again, they end."""
+        for task in self._running:
+            with suppress(RuntimeError):  # it is closed
+                task.cancel()
 
     async def close(self) -> None:
         """A task may clean up after one cancellation. A second cuts that short on a frozen server."""

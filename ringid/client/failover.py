@@ -22,6 +22,7 @@ from ringid.client.exchange import BadReply, is_ours
 from ringid.client.link import Link
 from ringid.client.messages import identity_in
 from ringid.errors import ConfigError, RingIdError, Unavailable
+from ringid.lifecycle import process
 from ringid.protocol import DEFAULT_PORT
 from ringid.settings import Settings
 
@@ -51,6 +52,7 @@ class Failover:
         self._target: Target | None = None  # where the latest link leads, once a blocking call has asked
         self._identifying: asyncio.Task[None] | None = None
         self._direct = DirectLines(self._tls, settings, self.clock.tick_s)
+        self._process = process.current()  # in which the connections were made
         self.is_closed = False
 
     async def call(
@@ -68,6 +70,8 @@ class Failover:
         failures = failures or {}
         index, attempts, backoff = self._current, 0, None
         while not self.is_closed:
+            if not self._process.is_same:
+                self._forget_connections()
             due = min(deadline, now + self.share_s)
             try:
                 link = self._links.get(index)
@@ -94,7 +98,7 @@ class Failover:
         """`call`, whose first attempt is made on this thread once the current server is known."""
         began, target = real_monotonic(), self._target
         failures: Failures = {}
-        if target and target.identity and target.position == self._current:
+        if target and target.identity and target.position == self._current and self._process.is_same:
             try:
                 return self._direct.call(target, method, params, began + self.share_s)
             except BlockingIOError:
@@ -123,6 +127,13 @@ class Failover:
             return result
 
         return run(go_on())
+
+    def _forget_connections(self) -> None:
+        """After a restore they are dead, or shared with other copies."""
+        self._process, self._target = process.current(), None
+        self._direct.drop_idle()
+        for link in self._links.values():
+            link.retire()
 
     def _learn_target(self) -> None:
         index, link = self._current, self._links.get(self._current)

@@ -7,10 +7,10 @@ from copy import copy
 from typing import Any
 
 from ringid._util.deadline_clock import DeadlineClock
-from ringid.client.exchange import BadReply, Exchange, OtherProtocol
+from ringid.client.exchange import PACKET_BYTES, BadReply, Exchange, OtherProtocol
 
 
-class Link(asyncio.Protocol):
+class Link(asyncio.BufferedProtocol):
     """Once a reply is overdue, it calls `on_fault`, takes no more calls, and closes after the last.
 
     A wrong reply does the same, and fails every call at once.
@@ -25,6 +25,7 @@ class Link(asyncio.Protocol):
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
         self._exchange = Exchange()
+        self._buffer = memoryview(bytearray(4 * PACKET_BYTES))
         self._failure: Exception = ConnectionError("the connection was closed")
 
     def connection_made(self, transport: Any) -> None:
@@ -44,9 +45,13 @@ class Link(asyncio.Protocol):
             self._set_timer(due)
         return reply
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        """asyncio would otherwise allocate 256 KiB for each read, which can double the cost of a call."""
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         try:
-            for msgid, failure, result in self._exchange.feed(data):
+            for msgid, failure, result in self._exchange.feed(self._buffer[:nbytes].tobytes()):
                 if (call := self._replies.pop(msgid, None)) and not (reply := call[0]).done():
                     if failure is None:
                         reply.set_result(result)
@@ -90,6 +95,10 @@ class Link(asyncio.Protocol):
             if not reply.done():
                 reply.set_exception(copy(self._failure))
         self._replies.clear()
+
+    def retire(self) -> None:
+        self.is_usable = False
+        self._close_if_spent()
 
     def abort(self) -> None:
         self.is_usable = False

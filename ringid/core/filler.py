@@ -20,7 +20,7 @@ from ringid.core.clock import Clock
 from ringid.core.lease import Window
 from ringid.core.ring import new_ring
 from ringid.errors import RingIdError, Unavailable
-from ringid.lifecycle.locks import new_lock
+from ringid.lifecycle.locks import holding, is_owned, locked, new_lock
 from ringid.settings import Settings
 
 MAX_WINDOWS = 64
@@ -61,6 +61,7 @@ class Filler:
             gene_bits=bits["gene"],
             skip_bits=min(MAX_SKIP_BITS, bits["sequence"]),
             seed=rng.getrandbits(64),
+            slack=settings.max_age,
         )
         self.out_of_window = True  # the last refill had room, but no acknowledged tick to put there
         self._layout = settings.layout
@@ -85,7 +86,7 @@ class Filler:
     def _locked(self) -> Any:
         if self.ring.is_inherited and not self._is_abandoned:
             self.abandon()
-        if self._lock._is_owned():
+        if is_owned(self._lock):
             raise Unavailable("a signal handler asked for an ID while its thread was refilling the ring")
         return self._lock
 
@@ -96,38 +97,38 @@ class Filler:
     def suspend(self) -> None:
         """Issue nothing until the store has confirmed that no copy shares the lease. From any thread."""
         self.suspension = object()
-        with suppress(Unavailable), self._locked():  # if this thread holds the lock, its refill follows up
-            self._follow_clock()
+        with suppress(Unavailable):  # if this thread holds the lock, its refill follows up
+            holding(self._locked(), self._follow_clock)
         self.ring.on_low()  # the producer wakes, and finds the keeper due
 
+    @locked
     def grant(self, window: Window, suspension: object = None) -> None:
         """`suspension` is the filler's own, as it was before the store was read for this grant."""
-        with self._locked():
-            self._observe()
-            if suspension is not self.suspension:
-                return
-            self._confirmed = suspension
-            now_ms = self.clock.now_ms()
-            window = replace(window, start_ms=max(window.start_ms, self.floor_ms))
-            # Only a node that a fence has put out of reach of its window may borrow beyond max_borrow.
-            if window.start_ms > now_ms + self._borrow_ms:
-                self._catch_up_ms = window.catch_up_ms
-            if window.end_ms <= window.start_ms:
-                return
-            windows = [
-                old
-                for old in self._windows
-                if old.end_ms + self._layout.tick_ms > now_ms
-                and (old.worker, old.start_ms) != (window.worker, window.start_ms)
-            ]
-            del windows[MAX_WINDOWS:]  # the earliest are needed first
-            windows.append(replace(window, catch_up_ms=self._catch_up_ms))
-            self._windows = sorted(windows, key=lambda each: each.start_ms)
+        self._observe()
+        if suspension is not self.suspension:
+            return
+        self._confirmed = suspension
+        now_ms = self.clock.now_ms()
+        window = replace(window, start_ms=max(window.start_ms, self.floor_ms))
+        # Only a node that a fence has put out of reach of its window may borrow beyond max_borrow.
+        if window.start_ms > now_ms + self._borrow_ms:
+            self._catch_up_ms = window.catch_up_ms
+        if window.end_ms <= window.start_ms:
+            return
+        windows = [
+            old
+            for old in self._windows
+            if old.end_ms + self._layout.tick_ms > now_ms
+            and (old.worker, old.start_ms) != (window.worker, window.start_ms)
+        ]
+        del windows[MAX_WINDOWS:]  # the earliest are needed first
+        windows.append(replace(window, catch_up_ms=self._catch_up_ms))
+        self._windows = sorted(windows, key=lambda each: each.start_ms)
 
+    @locked
     def forget_windows(self) -> None:
         """Issue nothing more from the windows granted so far, since another node may have them too."""
-        with self._locked():
-            self._drop_windows()
+        self._drop_windows()
 
     def _drop_windows(self) -> None:
         if self._windows:
@@ -135,19 +136,23 @@ class Filler:
         self._windows = []
         self._rewind()
 
+    @locked
     def observe_clock(self) -> None:
-        with self._locked():
-            self._observe()
+        self._observe()
 
     def _observe(self) -> None:
+        if self.ring.is_copy and not self._is_abandoned:
+            self.suspension = object()  # before the restart too, in case an exception comes between the two
+            self.ring.restart()
+            self.suspend()
         self.clock.observe(on_jump=self.suspend)
         self._follow_clock()
 
+    @locked
     def witness(self, store_ms: int, asked_mono: float) -> None:
-        with self._locked():
-            self._observe()
-            self.clock.witness(store_ms, asked_mono, self.last_issued_ms or 0)
-            self._follow_clock()
+        self._observe()
+        self.clock.witness(store_ms, asked_mono, self.last_issued_ms or 0)
+        self._follow_clock()
 
     def _follow_clock(self) -> None:
         if bool(self.clock.refusal()) != self._is_refusing:
@@ -165,17 +170,17 @@ class Filler:
     def _tick_of(self, id: int) -> int:
         return id >> self._layout.shifts["time"]  # -1 for no ID
 
+    @locked
     def refill(self, most: int) -> int:
         """Fill up to `most` slots, and return how many."""
-        with self._locked():
-            if self.closed:
-                return 0
-            self._observe()
-            self._next_fill_ms = math.inf
-            filled = 0 if self._is_refusing else self._fill(min(most, self.ring.make_room()))
-            if self.is_suspended:  # perhaps by a signal handler, in the middle of that
-                self._drop_windows()
-            return filled
+        if self.closed:
+            return 0
+        self._observe()
+        self._next_fill_ms = math.inf
+        filled = 0 if self._is_refusing else self._fill(min(most, self.ring.make_room()))
+        if self.is_suspended:  # perhaps by a signal handler, in the middle of that
+            self._drop_windows()
+        return filled
 
     def _fill(self, room: int) -> int:
         layout, now_ms, filled = self._layout, self.clock.now_ms(), 0
@@ -240,17 +245,17 @@ class Filler:
     def is_closed(self) -> bool:
         return self.closed is not None
 
+    @locked
     def count_issued(self) -> int:
-        with self._locked():
-            return self.ring.issued
+        return self.ring.issued
 
+    @locked
     def close(self, reason: RingIdError) -> int:
         """Issue no more, and return the last millisecond of the last tick used (0 if none was)."""
-        with self._locked():
-            if not self.closed:
-                self.closed, self.changed_mono = reason, self.clock.monotonic()
-            tick = self._tick_of(self.ring.empty())
-            return 0 if tick < 0 else self._layout.start_of(tick + 1) - 1
+        if not self.closed:
+            self.closed, self.changed_mono = reason, self.clock.monotonic()
+        tick = self._tick_of(self.ring.empty())
+        return 0 if tick < 0 else self._layout.start_of(tick + 1) - 1
 
     def abandon(self) -> None:
         """In a forked child: the windows, and every ID in the ring, are the parent's."""

@@ -22,12 +22,12 @@ if not TYPE_CHECKING and os.environ.get("RINGID_NO_EXTENSIONS", "").strip().lowe
 
         KIND = "c"
 if KIND == "python":
-    from ringid.core.ring_py import Ring, Taker
+    from ringid.core.ring_py import Ring, Taker, as_method
 
 __all__ = ["KIND", "Ring", "Taker", "TakesFromRing", "new_ring", "speed_up"]
 
 
-def new_ring(size: int, most: int, monotonic: ReadClock = real_monotonic, **options: int) -> Ring:
+def new_ring(size: int, most: int, monotonic: ReadClock = real_monotonic, **options: Any) -> Ring:
     """A ring of `size` slots, each of up to `most` IDs, with deadlines on the clock `monotonic`."""
     return Ring(size, most, None if monotonic is real_monotonic else monotonic, **options)
 
@@ -40,7 +40,7 @@ def speed_up(function: Callable[..., int]) -> tuple[Any, Any]:
     taker = Taker(function)
     if not TYPE_CHECKING and KIND == "c":
         return taker, as_function(taker, function.__module__, function.__name__, _built_in_doc(function))
-    return taker, update_wrapper(taker, function)
+    return taker, update_wrapper(taker.take, function)
 
 
 class TakesFromRing:
@@ -58,11 +58,11 @@ class TakesFromRing:
             cls._through = method = getattr(cls, through)
             if not TYPE_CHECKING and KIND == "c":
                 setattr(cls, through, as_method(cls, TakesFromRing._taker, through, _built_in_doc(method)))
+            else:
+                setattr(cls, through, update_wrapper(as_method(method), method))
 
     def __init__(self) -> None:
-        self._taker = Taker(method := self._through)
-        if getattr(self, method.__name__) == method:  # on the Python ring, unless a subclass overrides it
-            setattr(self, method.__name__, update_wrapper(self._taker, method))
+        self._taker = Taker(type(self)._through)
 
 
 def _built_in_doc(function: Any) -> str:

@@ -13,7 +13,7 @@ a signal handler, landing between any two, can lose IDs but not repeat them.
 """
 
 import math
-import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import repeat
@@ -21,13 +21,13 @@ from operator import call, length_hint, or_, sub
 from random import Random
 from typing import Any
 
-from ringid._util.clocks import ReadClock, real_monotonic
+from ringid._util.clocks import ReadClock, quick_wall, real_monotonic, real_wall
 from ringid._util.values import MAX_ID
 from ringid.errors import Unavailable
-from ringid.lifecycle import forks
-from ringid.lifecycle.locks import new_lock
+from ringid.lifecycle import locks, process
 
-HAS_GIL: bool = getattr(sys, "_is_gil_enabled", lambda: True)()
+# By how Python was built: a free-threaded one has its GIL on for a moment whenever an extension loads.
+HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 _NOTHING: Iterator[int] = iter(())
 
 
@@ -48,16 +48,15 @@ class Slot:
     `ids` is the same with genes added, for a taker. That holds no lock, so it is empty without the GIL.
     """
 
-    __slots__ = ("ids", "index", "left", "mark", "run", "size", "stale_at")
+    __slots__ = ("ids", "index", "left", "run", "size", "stale_at")
 
-    def __init__(self, index: int, run: range, stale_at: float, mark: forks.Mark) -> None:
+    def __init__(self, index: int, run: range, stale_at: float) -> None:
         self.index = index
         self.run = run
         self.size = len(run)
         self.left = iter(run)
         self.ids = self.left if HAS_GIL else _NOTHING
         self.stale_at = stale_at
-        self.mark = mark
 
     # Both of these take constant time. Each reads what is left and moves the iterator inside one C-level
     # expression that runs no bytecode and makes no container, so no other thread can come between the two.
@@ -81,7 +80,7 @@ class Slot:
         return self.run[self.size - count : self.size - count + most]
 
 
-NO_SLOT = Slot(-1, range(0), -math.inf, bytearray(1))
+NO_SLOT = Slot(-1, range(0), -math.inf)
 
 
 def _scramble(value: int) -> int:
@@ -95,7 +94,7 @@ class Ring:
 
     A single take fills the low `gene_bits` of its ID. The first take after a pause skips up to
     `2 ** skip_bits - 1` IDs: at low rates every ID would be the first of its tick, and `id % 16` would pick
-    one shard.
+    one shard. The compiled ring reads a cheaper clock if it may drop IDs `slack` seconds early.
     """
 
     def __new__(cls, *_: Any, **__: Any) -> "Ring":
@@ -109,6 +108,7 @@ class Ring:
         gene_bits: int = 0,
         skip_bits: int = 0,
         seed: int = 0,
+        slack: float = 0,
     ) -> None:
         if not 1 <= size <= 2**20 or size.bit_count() != 1 or most < 1 or max(gene_bits, skip_bits) > 62:
             raise ValueError("a ring needs 2^0 to 2^20 slots of 1 ID or more")
@@ -127,7 +127,8 @@ class Ring:
         self._last_id = -1
         self._most, self._seed, self._skip_mask = most, seed, (1 << skip_bits) - 1
         self._random_gene = partial(Random(seed).getrandbits, gene_bits) if gene_bits else int
-        self._mark = forks.mark()
+        self.process = process.current()
+        self.born = self.process.number
 
     # The consumers' side.
 
@@ -150,7 +151,7 @@ class Ring:
         return runs
 
     def _live_slot(self) -> Slot | None:
-        if not self._mark[0]:
+        if self.process.look() != self.born:
             return None
         slot = behind = self.slot
         now = self.clock()
@@ -168,11 +169,12 @@ class Ring:
             if slot.index != index:  # the ring has lapped us, and the tail shows the oldest slot it still has
                 slot = NO_SLOT
         if slot is not behind:
-            if self._skip_mask and now >= behind.stale_at and length_hint(slot.left) == slot.size:
+            is_busy = now < behind.stale_at
+            if self._skip_mask and not is_busy and length_hint(slot.left) == slot.size:
                 skipped = len(slot.take_run(_scramble(slot.run.start + self._seed) & self._skip_mask))
                 self._skipped_ids += skipped
             self.slot = slot
-            if index >= self._low_index:
+            if is_busy and index >= self._low_index:
                 self._low_index = math.inf
                 self.on_low()
         return slot
@@ -181,8 +183,13 @@ class Ring:
 
     @property
     def is_inherited(self) -> bool:
-        """Whether this is a forked child's copy, which gives nothing and takes no slot."""
-        return not self._mark[0]
+        """Whether this is a forked child's copy, which not even `restart` makes serve."""
+        return self.process.is_forked
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the process has forked or been restored, so that the ring gives and accepts nothing."""
+        return self.process.look() != self.born
 
     @property
     def level(self) -> int:
@@ -192,7 +199,7 @@ class Ring:
 
     def has_ids(self) -> bool:
         newest = self._slots[(self._head - 1) & self._mask]  # it dies last
-        return self.clock() < newest.stale_at and length_hint(newest.left) > 0 and not self.is_inherited
+        return self.clock() < newest.stale_at and length_hint(newest.left) > 0 and not self.is_copy
 
     @property
     def last_id(self) -> int:
@@ -244,13 +251,13 @@ class Ring:
             or not (stale_at > -math.inf and pace >= 0)
         ):
             raise ValueError("these IDs do not fit the ring's slots")
-        if self.is_inherited:
+        if self.is_copy:
             return
         if self._head - self._tail + slots > self.size and slots > self.make_room():
             raise RuntimeError("a push would overwrite a live slot")
         self._pace = pace or self._pace
         for _ in range(slots):
-            slot = Slot(self._head, range(first, first + count * step, step), stale_at, self._mark)
+            slot = Slot(self._head, range(first, first + count * step, step), stale_at)
             if self.gene_bits:
                 slot.ids = map(or_, slot.ids, map(call, repeat(self._random_gene)))
             self._slots[self._head & self._mask] = slot
@@ -265,6 +272,12 @@ class Ring:
         self.slot = NO_SLOT
         return self._last_id
 
+    def restart(self) -> int:
+        """`empty`, and serve again after a restore. The owner must push nothing that it held before."""
+        number, last_id = self.process.mark[0], self.empty()
+        self.born = number or self.born
+        return last_id
+
     def _retire(self, slot: Slot) -> None:
         if taken := slot.size - slot.exhaust():
             self._last_id = slot.run[taken - 1]
@@ -272,7 +285,7 @@ class Ring:
         self._tail += 1
 
     def call_when_below(self, level: int, /) -> None:
-        """Have a consumer call `on_low` once, when it enters one of the last `level` slots."""
+        """Have a consumer call `on_low` once, when using up a slot brings it to the last `level`."""
         self._low_index = self._head - level if self.level > level else math.inf
 
 
@@ -281,66 +294,94 @@ class LockedRing(Ring):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._lock = new_lock()
+        self._lock = locks.new_lock()
 
     def _locked(self) -> Any:
-        return new_lock() if self.is_inherited else self._lock  # a thread of the parent may have held it
+        return (
+            locks.new_lock() if self.is_inherited else self._lock
+        )  # a thread of the parent may have held it
 
     def take(self, key: int | None = None, /) -> int | None:
-        with self._locked():
-            id = super().take(key)
-        if id is None:
+        if (id := locks.holding(self._locked(), super().take, key)) is None:
             self._refuse_reentry()
         return id
 
     def take_runs(self, count: int, /) -> list[range]:
-        with self._locked():
-            runs = super().take_runs(count)
+        runs = locks.holding(self._locked(), super().take_runs, count)
         if sum(map(len, runs)) < count:
             self._refuse_reentry()
         return runs
 
     def _refuse_reentry(self) -> None:
         """The caller would refill next, and so wait for a producer who may be waiting for this lock."""
-        if self._locked()._is_owned():
+        if locks.is_owned(self._locked()):
             raise Unavailable("a signal handler found the ring empty while its thread was taking an ID")
 
     def _retire(self, slot: Slot) -> None:
-        with self._locked():
-            super()._retire(slot)
+        locks.holding(self._locked(), super()._retire, slot)
 
 
-def Taker(behind: Callable[..., int] | None = None) -> Any:
-    """A function that takes one ID from a ring, and else calls `behind` or returns None.
+_now = real_monotonic
+_NO_SHORTCUT = _NOTHING, -math.inf, -math.inf, process.IMPORTER.mark, 0
 
-    Its `attach(ring, until)` names the ring, and a time on the ring's clock from which no new slot is
-    begun. It is a closure, since a second frame or a `__call__` would cost a third more.
+
+class Taker:
+    """`take(gene, tag)` takes one ID from a ring, and else calls `behind` or returns None.
+
+    A second frame would cost a third more, so `take` and `as_method` each spell out the shortcut: a slot's
+    IDs, how long they may be taken by either clock, and the mark that shows a copy of the process.
     """
-    current, now = NO_SLOT, real_monotonic  # a copy of the cursor, which is harmless when out of date
-    attached: tuple[Ring | None, float] = (None, math.inf)
 
-    def take(gene: int | None = None, tag: str | None = None) -> int | None:
-        slot = current
-        if gene is None and tag is None and now() < slot.stale_at and slot.mark[0]:
-            for id in slot.ids:
-                return id
-        return move_on(gene, tag)
+    __slots__ = ("_attached", "shortcut", "take")
 
-    def move_on(gene: int | None, tag: str | None) -> int | None:
-        nonlocal current
-        ring, until = attached
-        if ring and tag is None and (gene is None or (ring.gene_bits and type(gene) is int)):
-            id = ring.take(gene) if until == math.inf or now() < until else None
-            if id is not None:
-                current = ring.slot
-                return id
-        return behind and (behind(gene) if tag is None else behind(gene, tag))
+    def __init__(self, behind: Callable[..., int] | None = None) -> None:
+        self.shortcut = _NO_SHORTCUT  # harmless when out of date
+        self._attached: tuple[Ring | None, float] = (None, math.inf)
 
-    def attach(ring: Ring | None, until: float = math.inf, /) -> None:
-        nonlocal attached, current, now
-        if ring is not attached[0]:
-            current, now = NO_SLOT, ring.clock if ring else now
-        attached = ring, until
+        def take(gene: int | None = None, tag: str | None = None) -> int | None:
+            ids, stale_at, look_at, mark, born = self.shortcut
+            if gene is None is tag and mark[0] == born and quick_wall() < look_at and _now() < stale_at:
+                for id in ids:
+                    return id
+            if (found := self.move_on(gene, tag)) is None and behind:
+                return behind(gene) if tag is None else behind(gene, tag)
+            return found
 
-    take.attach = attach  # type: ignore[attr-defined]
+        self.take = take
+
+    def move_on(self, gene: int | None, tag: str | None) -> int | None:
+        ring, until = self._attached
+        if not ring or tag is not None or not (gene is None or (ring.gene_bits and type(gene) is int)):
+            return None
+        if until < math.inf and ring.clock() >= until:
+            return None
+        if gene is not None or ring.clock is not real_monotonic or not ring.process.shows_forks:
+            return ring.take(gene)
+        # Read before the take, which looks at the process. A jump after that is more than the time allowed.
+        look_at, born = real_wall() + process.DRIFT_S, ring.born
+        if (id := ring.take()) is not None:
+            slot = ring.slot
+            stale_at = min(slot.stale_at, real_monotonic() + process.DRIFT_S)
+            self.shortcut = slot.ids, stale_at, look_at, ring.process.mark, born
+        return id
+
+    def attach(self, ring: Ring | None, until: float = math.inf, /) -> None:
+        """Name the ring, and a time on its clock from which no new slot is begun."""
+        if ring is not self._attached[0]:
+            self.shortcut = _NO_SHORTCUT
+        self._attached = ring, until
+
+
+def as_method(behind: Callable[..., int]) -> Callable[..., int]:
+    """`take` of the object's own taker, with the method `behind`."""
+
+    def take(self: Any, gene: int | None = None, tag: str | None = None) -> int:
+        ids, stale_at, look_at, mark, born = self._taker.shortcut
+        if gene is None is tag and mark[0] == born and quick_wall() < look_at and _now() < stale_at:
+            for id in ids:
+                return id  # type: ignore[no-any-return]
+        if (found := self._taker.move_on(gene, tag)) is None:
+            return behind(self, gene) if tag is None else behind(self, gene, tag)
+        return found  # type: ignore[no-any-return]
+
     return take

@@ -3,7 +3,7 @@
 Each held ID is in exactly one place: the queue of runs, or a ring that lends the lowest of them to callers
 who take no lock. Whoever changes the queue first takes back, in one atomic step, what is left in the ring.
 An ID always leaves one place before it enters the other, so an interrupt in between can lose IDs but not
-repeat them. In a forked child the ring gives nothing, and so does the queue.
+repeat them. In a copy of the process the ring gives nothing, and the queue is dropped.
 """
 
 import math
@@ -13,7 +13,8 @@ from typing import TypeVar
 
 from ringid.core.ring import KIND, Taker, new_ring
 from ringid.errors import Unavailable
-from ringid.lifecycle.locks import new_lock
+from ringid.lifecycle.locks import holding, is_owned, new_lock
+from ringid.lifecycle.process import Process
 
 MAX_STEP = 1_000_000
 DOUBLE_WITHIN_SECONDS = 15 * 60
@@ -21,7 +22,6 @@ HALVE_AFTER_SECONDS = 30 * 60
 MAX_LENT = 65_536
 # A caller in a tight loop comes back for more this often, which is its chance to let a fetch run.
 MAX_LENT_WHEN_LOW = 1024
-_NO_CLOCK = float  # a counter's IDs never go stale, so for the ring the time is always 0.0
 
 T = TypeVar("T")
 
@@ -30,9 +30,9 @@ class Buffer:
     def __init__(self) -> None:
         self.step = 0
         self.received = 0
-        self._ring, taker = new_ring(1, MAX_LENT, _NO_CLOCK), Taker()
+        self._ring, taker = new_ring(1, MAX_LENT, slack=math.inf), Taker()
         taker.attach(self._ring)
-        self.take_lent: Callable[[], int | None] = self._ring.take if KIND == "c" else taker  # the faster
+        self.take_lent: Callable[[], int | None] = (self._ring if KIND == "c" else taker).take  # the faster
         self._issued_when_empty = 0  # the ring's count, once all that is lent has been taken
         self._runs: deque[range] = deque()
         self._low_water = 0
@@ -41,10 +41,10 @@ class Buffer:
 
     @property
     def left(self) -> int:
-        if self._ring.is_inherited:
-            return 0
-        with self._lock:
-            return self._queued() + (self._issued_when_empty - self._ring.issued if self._ring.level else 0)
+        return 0 if self._ring.is_copy else holding(self._lock, self._count)
+
+    def _count(self) -> int:
+        return self._queued() + (self._issued_when_empty - self._ring.issued if self._ring.level else 0)
 
     @property
     def is_low(self) -> bool:
@@ -58,10 +58,12 @@ class Buffer:
             return min(self.step * 2, MAX_STEP)
         return min(self.step if elapsed < HALVE_AFTER_SECONDS else self.step // 2, MAX_STEP)
 
-    def add(self, segment: range, step: int, now_mono: float) -> None:
-        """Hold a committed segment, which lies above all earlier ones."""
+    def add(self, segment: range, step: int, now_mono: float, asked_in: Process) -> None:
+        """Hold a committed segment, which lies above all earlier ones, unless a copy may have it too."""
 
         def append() -> None:
+            if not asked_in.is_same:
+                return
             self.received += len(segment)
             self.step, self._fetched_at_mono = step, now_mono
             self._low_water = len(segment) - max(1, len(segment) // 10)
@@ -78,15 +80,19 @@ class Buffer:
         self._change(self._runs.clear)
 
     def _change(self, change: Callable[[], T]) -> T | None:
-        """Not a generator's `with`: a signal handler's exception could leave that suspended, and locked."""
         if self._ring.is_inherited:
             return None
-        if self._lock._is_owned():
+        if is_owned(self._lock):
             raise Unavailable("an ID was asked for while this thread was taking one, as by a signal handler")
-        with self._lock:
-            self._recall()
-            result = change()
-            self._lend()
+        return holding(self._lock, lambda: self._between_loans(change))
+
+    def _between_loans(self, change: Callable[[], T]) -> T:
+        self._recall()
+        if self._ring.is_copy:
+            self._runs.clear()
+            self._ring.restart()
+        result = change()
+        self._lend()
         return result
 
     def _queued(self) -> int:

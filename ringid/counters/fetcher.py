@@ -17,6 +17,7 @@ from ringid.counters.allocator import Allocator
 from ringid.counters.buffer import Buffer
 from ringid.counters.counter import Exhausted, Fetched, SegmentRequest
 from ringid.errors import RingIdError, Unavailable
+from ringid.lifecycle import process
 
 FIRST_RETRY_SECONDS = 0.05
 LAST_RETRY_SECONDS = 1
@@ -101,8 +102,9 @@ class Fetcher(Buffer):
         other._closed = True
         self.waits, self.fetch_failures, self._floor = other.waits, other.fetch_failures, other._floor
         self.failure, self._last_error, received = other.failure, other._last_error, other.received
+        here = process.current()
         for run in other.take(other.left) or ():
-            self.add(run, other.step, other._fetched_at_mono)
+            self.add(run, other.step, other._fetched_at_mono, here)
         self.step, self.received, self._low_water = other.step, received, other._low_water
 
     def close(self, reason: Unavailable) -> None:
@@ -141,10 +143,10 @@ class Fetcher(Buffer):
             self._loop.call_soon(self._start_task)
 
     async def _fetch(self) -> None:
-        step = self.next_step(self._loop.time())
+        step, asked_in = self.next_step(self._loop.time()), process.current()
         wanted = min(sum(self._waiters.values()), MAX_BATCH)
         segment, table_step = await self._allocate(max(step, wanted))
-        self.add(segment, max(step, table_step), self._loop.time())
+        self.add(segment, max(step, table_step), self._loop.time(), asked_in)
         self._serve()
 
     async def _allocate(self, size: int) -> Fetched:

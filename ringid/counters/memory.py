@@ -1,7 +1,6 @@
 """Counters on `memory://`, for tests. One URL is one table within a process; `memory://name` is another."""
 
 import dataclasses
-import os
 import threading
 from collections.abc import Sequence
 
@@ -10,7 +9,7 @@ from ringid._util.values import read_bool, show
 from ringid.counters.base import Answer, Counters
 from ringid.counters.counter import MAX_TAGS, Counter, Fetched, SegmentRequest, next_segment, unknown_tag
 from ringid.errors import ConfigError, InvalidRequest, RingIdError
-from ringid.lifecycle import forks
+from ringid.lifecycle import process
 
 _counters: dict[str, dict[str, Counter]] = {}
 _serials: dict[str, dict[str, int]] = {}
@@ -81,6 +80,6 @@ class MemoryCounters(Counters):
 
 
 def _own_lock() -> threading.Lock:
-    if os.getpid() != forks.IMPORTED_IN_PID:
+    if process.IMPORTER.is_forked:
         raise ConfigError("memory:// would repeat IDs in a forked child: keep counters in a database")
     return _lock

@@ -1,20 +1,22 @@
 """`Segments`: checks each call, gives it its deadline, and hands it to its tag's fetcher."""
 
 import asyncio
-import os
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 from ringid._util.values import check_count, show
 from ringid.counters.counter import Counter, check_tag, new_counter
-from ringid.counters.opening import CLOSED, Opening
+from ringid.counters.session import SegmentsSession
 from ringid.counters.tables import open_counters, read_source
 from ringid.errors import ConfigError, RingIdError, Unavailable
-from ringid.lifecycle import forks
+from ringid.lifecycle.states import Lifecycle, Managed, State
+
+_IN_USE = (State.OPENING, State.OPEN)
 
 
-class Segments:
+class Segments(Managed[SegmentsSession]):
     """Dense counters by tag, from the `leaf_alloc` table of the database at `url`.
 
     An awaited call opens it. The plain methods may be called from any thread, and the coroutines
@@ -26,29 +28,8 @@ class Segments:
     ) -> None:
         url, self.timeout = read_source(url, segments_url, timeout)
         self._table = open_counters(url, self.timeout)
-        self._opening: Opening | None = None
-        self._takers: dict[str, Callable[[], int | None]] = {}  # the opening's, one look-up closer
-        self._is_closed = self._is_inherited = False
-        forks.watch(self)
-
-    async def start(self) -> None:
-        """Open it, also after `close`. Does no I/O, so the database may be down."""
-        self._is_closed = False
-        self._open()
-
-    async def close(self) -> None:
-        """Drop the IDs that are held. Calls that are waiting raise `Unavailable`."""
-        opening = self._own() and self._open()
-        self._is_closed, self._opening, self._takers = True, None, {}
-        if opening:
-            await opening.close()
-
-    async def __aenter__(self) -> Self:
-        await self.start()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
+        self.lifecycle = Lifecycle("Segments object", partial(SegmentsSession, self._table), ConfigError)
+        self._takers: dict[str, Callable[[], int | None]] = {}  # a session's, one look-up closer
 
     async def next_id(self, tag: str) -> int:
         try:
@@ -66,18 +47,18 @@ class Segments:
         except (KeyError, TypeError):
             pass
         tag = check_tag(tag)
-        if not (opening := self._own()):
+        if not (session := self._own()):
             raise self._why_not_open()
-        if not (fetcher := opening.known(tag)):
-            opening.warm_soon(tag, self.timeout)
+        if not (fetcher := session.known(tag)):
+            session.warm_soon(tag, self.timeout)
         elif runs := fetcher.take_held(1):
             return runs[0].start
-        raise Unavailable(f"no ID is held for the tag {show(tag)}: {opening.cause(tag) or 'fetching some'}")
+        raise Unavailable(f"no ID is held for the tag {show(tag)}: {session.cause(tag) or 'fetching some'}")
 
     def next_runs_nowait(self, tag: str, count: int) -> list[range]:
         """`count` IDs if that many are held, and else none. From any thread."""
         tag, count = check_tag(tag), check_count(count)
-        fetcher = opening.known(tag) if (opening := self._own()) else None
+        fetcher = session.known(tag) if (session := self._own()) else None
         return (fetcher.take_held(count) or []) if fetcher and count else []
 
     async def next_ids(self, tag: str, count: int) -> list[int]:
@@ -85,17 +66,17 @@ class Segments:
 
     async def next_runs(self, tag: str, count: int) -> list[range]:
         """`count` IDs as ascending ranges. While it waits it takes none, so failing leaves no gap."""
-        tag, count, opening = check_tag(tag), check_count(count), self._open()
+        tag, count, session = check_tag(tag), check_count(count), self._open()
         if not count:
             return []
-        if fetcher := opening.fetchers.get(tag):
+        if fetcher := session.fetchers.get(tag):
             if fetcher.is_fetching and fetcher.left >= count:
                 await asyncio.sleep(0)  # a caller in a tight loop would never let the fetch run
-                opening.check()
+                session.check()
             if runs := fetcher.take_held(count):
                 return runs
-        async with opening.deadline(self.timeout, tag):
-            fetcher = await opening.find(tag)
+        async with session.deadline(self.timeout, tag):
+            fetcher = await session.find(tag)
             return fetcher.take_held(count) or await fetcher.wait_for(count)
 
     async def warm(self, tag: str) -> None:
@@ -104,18 +85,18 @@ class Segments:
 
     async def reserve(self, tag: str) -> range:
         """A new segment of the table's step, all the caller's, such as for a remote client to cache."""
-        tag, opening = check_tag(tag), self._open()
-        async with opening.deadline(self.timeout, tag):
-            return await (await opening.find(tag)).reserve()
+        tag, session = check_tag(tag), self._open()
+        async with session.deadline(self.timeout, tag):
+            return await (await session.find(tag)).reserve()
 
     async def create(
         self, tag: str, start: int = 1, step: int = 1000, description: str | None = None
     ) -> None:
         """Add a counter whose first ID is `start`, and the table if it is missing."""
-        counter, opening = new_counter(tag, start, step, description), self._open()
-        async with opening.deadline(self.timeout):
+        counter, session = new_counter(tag, start, step, description), self._open()
+        async with session.deadline(self.timeout):
             await self._table.create(counter)
-        opening.directory.tags.add(counter.tag)
+        session.directory.tags.add(counter.tag)
 
     async def counters(self) -> list[Counter]:
         """The table's rows, by tag. Changes nothing."""
@@ -124,39 +105,21 @@ class Segments:
 
     def status(self) -> list[dict[str, Any]]:
         """What this process holds and has done, for each tag that it has used. No I/O."""
-        fetchers = opening.fetchers.copy() if (opening := self._own()) else {}
-        return [fetcher.status() for _, fetcher in sorted(fetchers.items())]
+        fetchers = session.fetchers.copy() if (session := self._own()) else {}
+        return [fetchers[tag].status() for tag in sorted(fetchers)]
 
-    def _after_fork(self) -> None:
-        # Hidden rather than freed: finalizing the parent's tasks here could touch its connections.
-        if opening := self._opening:
-            forks.keep_alive(opening)
-            self._is_inherited = True
-        self._takers, self._opening = {}, None
+    def _own(self) -> SegmentsSession | None:
+        return self._attach(self.lifecycle.session) if self.lifecycle.state in _IN_USE else None
 
-    def _own(self) -> Opening | None:
-        if (opening := self._opening) and opening.pid != os.getpid():  # a fork that skipped Python's hooks
-            self._after_fork()
-        return self._opening
+    def _open(self) -> SegmentsSession:
+        return self._attach(self.lifecycle.use())
 
-    def _open(self) -> Opening:
-        """The opening of this process and the running loop."""
-        earlier = self._own()
-        if earlier and earlier.loop is asyncio.get_running_loop():
-            return earlier
-        if self._is_closed:
-            raise Unavailable(CLOSED)
-        if earlier and earlier.loop.is_running():
-            raise ConfigError("this Segments is in use on another event loop: open one for each loop")
-        opening = Opening(self._table)
-        if earlier:
-            opening.take_over(earlier)
-        self._opening, self._takers = opening, opening.takers
-        return opening
+    def _attach(self, session: SegmentsSession) -> SegmentsSession:
+        self._takers = session.takers
+        return session
 
     def _why_not_open(self) -> RingIdError:
-        if self._is_closed:
-            return Unavailable(CLOSED)
-        if self._is_inherited:
+        self.lifecycle.check_not_closed()
+        if self.lifecycle.is_inherited:
             return Unavailable("this Segments holds nothing since the fork: await a call, or `start()`")
         return ConfigError("this Segments is not started: use `async with` or `await start()`")

@@ -1,6 +1,6 @@
 """`Serial`: numbers that people read out, each from one short transaction.
 
-All of a process's `Serial` objects share one loop thread and each database's connections. So they are cheap
+All of a process's `Serial` objects share ringid's loop and each database's connections. So they are cheap
 to make, need no closing, and serve any thread and any event loop.
 """
 
@@ -19,8 +19,7 @@ from ringid.counters.memory import MemoryCounters
 from ringid.counters.pattern import Pattern
 from ringid.counters.tables import open_serials, read_source
 from ringid.errors import ConfigError, InvalidRequest
-from ringid.lifecycle import exits, forks
-from ringid.lifecycle.loop import LoopThread
+from ringid.lifecycle import loop, process
 
 if TYPE_CHECKING:
     from ringid.counters.serial_table import SerialTable
@@ -48,7 +47,7 @@ class Serial:
         self._url, self._timeout = segments_url, timeout
         self._chosen: tuple[object, SerialTable | MemoryCounters] | None = None
         if segments_url:
-            self._table(_Numbers.own())
+            self._table()
 
     def __repr__(self) -> str:
         return f"Serial({self.pattern!r}, zone={str(self.zone)!r})"
@@ -64,17 +63,15 @@ class Serial:
             from ringid.counters.serial_table import next_on
 
             return self._pattern.format(day, next_on(connection, self._pattern.name(day)))
-        numbers = _Numbers.own()
-        return numbers.thread().run(self._next(self._table(numbers), day))
+        return loop.run(self._next(self._table(), day))
 
     async def anext(self, *, date: Date | None = None) -> str:
-        """`next` for a coroutine, on any event loop."""
+        """`next` for a coroutine, on any asyncio loop."""
         if self._usual_connection() is not None:  # Django's belongs to the thread that runs its queries
             from asgiref.sync import sync_to_async
 
             return await sync_to_async(self.next)(date=date)
-        numbers = _Numbers.own()
-        return await numbers.thread().arun(self._next(self._table(numbers), self._day(date)))
+        return await loop.arun(self._next(self._table(), self._day(date)))
 
     def parse(self, text: str) -> str:
         """The number as it was issued, whatever its letter case, spaces and dashes. Raises `InvalidId`."""
@@ -94,55 +91,39 @@ class Serial:
         return configured.serial_connection() if configured.serial_connection and not self._url else None
 
     async def _next(self, table: "SerialTable | MemoryCounters", day: Date) -> str:
+        loop.keep(tables := process.current().local(_Tables), tables.close)
         return self._pattern.format(day, await table.next_serial(self._pattern.name(day)))
 
-    def _table(self, numbers: "_Numbers") -> "SerialTable | MemoryCounters":
+    def _table(self) -> "SerialTable | MemoryCounters":
         """Looked up at each call, since a `Serial` is often made at import, before the settings are."""
         url = self._url or configured.arguments().get("segments_url")
         timeout = self._timeout if self._timeout is not None else configured.arguments().get("timeout")
-        key = numbers, url or os.environ.get("RINGID_SEGMENTS_URL"), timeout
+        key = (
+            (tables := process.current().local(_Tables)),
+            url or os.environ.get("RINGID_SEGMENTS_URL"),
+            timeout,
+        )
         if not (chosen := self._chosen) or chosen[0] != key:
-            chosen = self._chosen = key, numbers.open(*read_source(None, url, timeout), os.getcwd())
+            chosen = self._chosen = key, tables.open(*read_source(None, url, timeout), os.getcwd())
         return chosen[1]
 
 
-class _Numbers:
-    """One process's thread and tables."""
-
-    _by_pid: dict[int, "_Numbers"] = {}  # noqa: RUF012
+class _Tables:
+    """One process's. A forked child neither uses nor closes its parent's connections."""
 
     def __init__(self) -> None:
-        self._threads: dict[None, LoopThread] = {}
-        self._tables: WeakSet[SerialTable | MemoryCounters] = WeakSet()
+        self._opened: WeakSet[SerialTable | MemoryCounters] = WeakSet()
         self.open = lru_cache(MAX_DATABASES)(self._open)
-
-    @classmethod
-    def own(cls) -> "_Numbers":
-        if not (numbers := cls._by_pid.get(pid := os.getpid())):
-            forks.catch_up()
-            numbers = cls._by_pid.setdefault(pid, cls())
-            forks.keep_alive(cls._by_pid)  # the parent's connections are neither used nor closed
-            cls._by_pid = {pid: numbers}
-        return numbers
 
     def _open(self, url: str, timeout: float, _folder: str) -> "SerialTable | MemoryCounters":
         """The working folder is part of the cache's key, since a SQLite path may be relative."""
-        self._tables.add(table := open_serials(url, timeout))
+        self._opened.add(table := open_serials(url, timeout))
         return table
 
-    def thread(self) -> LoopThread:
-        if not (thread := self._threads.get(None)):
-            if (thread := self._threads.setdefault(None, new := LoopThread())) is new:
-                exits.at_exit(self._close)
-            else:
-                new.stop()
-        return thread
-
-    def _close(self) -> None:
-        """Say goodbye, or a server logs each connection as aborted."""
-        thread = self.thread()
-        for table in list(self._tables):
-            thread.wait(thread.submit(table.close()))
+    async def close(self) -> None:
+        """Say goodbye at exit, or a server logs each connection as aborted."""
+        for table in list(self._opened):
+            await table.close()
 
 
 def _read_zone(zone: str | tzinfo) -> tzinfo:

@@ -5,6 +5,7 @@ time limit) can leave that held, and the loop's thread then hangs for good. Here
 """
 
 import asyncio
+import math
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
@@ -22,9 +23,14 @@ _Result = TypeVar("_Result")
 
 
 class Call(Generic[_Result]):
-    def __init__(self, loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, _Result]) -> None:
-        self.is_done = self.has_failed = False
-        self._loop = loop
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        coroutine: Coroutine[Any, Any, _Result],
+        on_end: Callable[[object], None],
+    ) -> None:
+        self.is_done = False
+        self._loop, self._on_end = loop, on_end
         self._waiters: set[Callable[[], object]] = set()
         loop.call_soon_threadsafe(self._begin, coroutine)
 
@@ -33,7 +39,9 @@ class Call(Generic[_Result]):
         self._task.add_done_callback(self._end)
 
     def _end(self, task: asyncio.Task[_Result]) -> None:
-        self.has_failed = task.cancelled() or task.exception() is not None
+        if not task.cancelled():
+            task.exception()  # its caller reads it, or has gone
+        self._on_end(self)
         self.is_done = True
         for wake in self._waiters.copy():
             with suppress(RuntimeError):  # that caller's loop has closed
@@ -44,12 +52,13 @@ class Call(Generic[_Result]):
             with suppress(RuntimeError):  # the loop has closed, so the call has ended
                 self._loop.call_soon_threadsafe(lambda: self._task.cancel())
 
-    def result(self) -> _Result:
-        """Wait for it. Any number of threads may."""
-        bell, began = Wakeup(), real_monotonic()
-        self._waiters.add(bell.ring)
+    def result(self, most_s: float = math.inf) -> _Result:
+        wakeup, began = Wakeup(), real_monotonic()
+        self._waiters.add(wakeup.send)
         while not self.is_done:
-            bell.wait(DEADLOCK_CHECK_S)
+            if (left_s := began + most_s - real_monotonic()) <= 0:
+                raise Unavailable(f"no result within {most_s:g} s")
+            wakeup.wait(min(left_s, DEADLOCK_CHECK_S))
             if self.is_done:
                 break
             if locks.holds_any():

@@ -1,32 +1,50 @@
-"""An event loop on a thread of its own."""
+"""ringid's own event loop, on which the blocking classes, the module's functions and `Serial` wait.
+
+A process has at most one. Its thread starts with the first call, and ends once no call is under way and
+nothing is open on it. At exit, what is still open is closed.
+"""
 
 import asyncio
-import os
 import selectors
+import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from ringid._util.clocks import real_monotonic
 from ringid.errors import Unavailable
-from ringid.lifecycle import forks, locks, threads
+from ringid.lifecycle import cpython, exits, forks, locks, process, threads
 from ringid.lifecycle.call import Call
 
+MAX_EXIT_S = 1.2  # a lease that is not given back by then expires
+
 _Result = TypeVar("_Result")
-
-
-def _new_selector() -> selectors.BaseSelector:
-    """Unlike epoll, poll keeps nothing in the kernel that a forked child would share and could disturb."""
-    if not hasattr(selectors, "PollSelector"):
-        return selectors.SelectSelector()
-    selector: Any = selectors.PollSelector()
-    selector._selector = locks.unpatched("select", "poll")()  # gevent's gives up on a thread that is idle
-    return cast(selectors.BaseSelector, selector)
+Closer = Callable[[], Coroutine[Any, Any, None]]
 
 
 class _Loop(asyncio.SelectorEventLoop):
-    def __init__(self) -> None:
-        super().__init__(_new_selector())
+    def __init__(self, host: "_Host") -> None:
+        # Unlike epoll, poll keeps nothing in the kernel that a forked child would share and could disturb.
+        # gevent's poll gives up on a thread that is idle.
+        poll = locks.unpatched("select", "poll") if hasattr(selectors, "PollSelector") else None
+        super().__init__(cpython.selector_over(poll()) if poll else selectors.SelectSelector())
+        self.host = host
+        self.users: dict[object, Closer | None] = {}  # calls, and what is open
+        self.join = threads.start(self._serve, "ringid")
+
+    def _serve(self) -> None:
+        self.run_forever()
+        while tasks := asyncio.all_tasks(self):
+            for task in tasks:
+                task.cancel()
+            self.run_until_complete(asyncio.wait(tasks))
+        self.close()
+
+    def leave(self, user: object) -> None:
+        self.users.pop(user, None)
+        if not self.users and self.host.loop is self:
+            self.host.loop = None
+            self.stop()
 
     def time(self) -> float:
         return real_monotonic()  # renewals go on under freezegun
@@ -52,67 +70,86 @@ class _Loop(asyncio.SelectorEventLoop):
         return done
 
 
-class LoopThread:
+class _Host:
+    """One process's loop, if it has one. The lock keeps a call from going to a loop that is ending."""
+
     def __init__(self) -> None:
-        self._loop = _Loop()
-        self._stopping = self._loop.create_future()
-        self._lock = locks.real_lock()
-        self._is_stopped = False
-        self._join = threads.start(self._run, "ringid")
+        self.lock = locks.new_lock()
+        self.loop: _Loop | None = None
+        exits.at_exit(_close_all)
 
-    def _run(self) -> None:
-        self._loop.run_until_complete(self._stopping)
-        while calls := asyncio.all_tasks(self._loop):  # they end soon, since their object is closed
-            self._loop.run_until_complete(asyncio.wait(calls))
-        self._loop.run_until_complete(asyncio.sleep(0))  # the last of them wake their callers
-        self._loop.close()
+    def submit(self, coroutine: Coroutine[Any, Any, _Result]) -> tuple[_Loop, Call[_Result]]:
+        loop = self.loop = self.loop or _Loop(self)
+        loop.users[call := Call(loop, coroutine, let_go)] = None
+        return loop, call
 
-    def submit(self, call: Coroutine[Any, Any, _Result]) -> Call[_Result]:
-        with self._lock:
-            if self._is_stopped:
-                call.close()
-                raise Unavailable("it was closed during the call")
-            return Call(self._loop, call)
 
-    def wait(self, pending: Call[_Result]) -> _Result:
-        if asyncio._get_running_loop() is self._loop and not pending.is_done:
+def _running() -> _Loop | None:
+    with suppress(RuntimeError):
+        if isinstance(loop := asyncio.get_running_loop(), _Loop):
+            return loop
+    return None
+
+
+def keep(user: object, close: Closer) -> None:
+    """If the running loop is ringid's, keep it running for `user`, which `close` closes at exit."""
+    if loop := _running():
+        loop.users[user] = close
+
+
+def let_go(user: object) -> None:
+    if loop := _running():
+        locks.holding(loop.host.lock, loop.leave, user)
+
+
+def _submit(coroutine: Coroutine[Any, Any, _Result]) -> tuple[_Loop, Call[_Result]]:
+    cause = "Python is exiting"
+    if not sys.is_finalizing():  # then no other thread runs again
+        try:
+            forks.catch_up()
+            host = process.current().local(_Host)
+            return locks.holding(host.lock, host.submit, coroutine)
+        except RuntimeError as error:
+            cause = str(error)
+    coroutine.close()
+    raise Unavailable(f"ringid's thread cannot run: {cause}")
+
+
+def run(coroutine: Coroutine[Any, Any, _Result]) -> _Result:
+    """Run it on ringid's loop, and block this thread or greenlet meanwhile."""
+    loop, call = _submit(coroutine)
+    try:
+        if _running():
             raise Unavailable("ringid's own thread cannot wait for an ID: do not take one in a log handler")
-        return pending.result()
-
-    def run(self, call: Coroutine[Any, Any, _Result]) -> _Result:
-        pending = self.submit(call)
-        try:
-            return self.wait(pending)
-        finally:
-            pending.cancel()  # a call that was interrupted would go on holding up those behind it
-
-    async def arun(self, call: Coroutine[Any, Any, _Result]) -> _Result:
-        pending = self.submit(call)
-        try:
-            return await pending.aresult()
-        finally:
-            pending.cancel()
-
-    def stop(self) -> None:
-        with self._lock:
-            if not self._is_stopped:
-                self._is_stopped = True
-                self._loop.call_soon_threadsafe(self._stopping.set_result, None)
-        if not locks.holds_any() and not forks.is_under_way():
-            self._join()
+        return call.result()
+    finally:
+        call.cancel()  # a call that was interrupted would go on holding up those behind it
+        if loop.host.loop is not loop and not locks.holds_any() and not forks.is_under_way():
+            loop.join()
 
 
-_helpers: dict[int, LoopThread] = {}  # by process
+async def arun(coroutine: Coroutine[Any, Any, _Result]) -> _Result:
+    """`run` for a coroutine on any other loop."""
+    call = _submit(coroutine)[1]
+    try:
+        return await call.aresult()
+    finally:
+        call.cancel()
 
 
-async def aside(work: Callable[[], _Result]) -> _Result:
-    """Keep short blocking work, such as an import, off the caller's loop and out of its thread pool."""
+async def in_thread(work: Callable[[], _Result]) -> _Result:
+    """Keep blocking work, such as an import, off the caller's loop and out of its thread pool."""
 
-    async def do() -> _Result:
-        return work()
+    async def delegate() -> _Result:
+        return await asyncio.get_running_loop().run_in_executor(None, work)
 
-    if not (helper := _helpers.get(os.getpid())):
-        helper = _helpers.setdefault(os.getpid(), new := LoopThread())
-        if helper is not new:
-            new.stop()
-    return await helper.arun(do())
+    return await arun(delegate())
+
+
+def _close_all() -> None:
+    async def close_together(closers: list[Closer]) -> None:
+        await asyncio.gather(*(close() for close in closers), return_exceptions=True)
+
+    if (loop := process.current().local(_Host).loop) and not _running():
+        with suppress(Unavailable):
+            _submit(close_together([*filter(None, loop.users.copy().values())]))[1].result(MAX_EXIT_S)

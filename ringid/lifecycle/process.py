@@ -78,9 +78,16 @@ class Process:
     @property
     def is_same(self) -> bool:
         """False after a fork, and after a restore."""
-        if not -DRIFT_S < quick_wall() - real_monotonic() - self._page.offset_s < DRIFT_S:
-            self._page.check_clocks()
-        return not self.is_forked and self.mark[0] == self.number
+        return self.look() == self.number
+
+    def look(self) -> int:
+        """What `mark` holds, once the signs of a fork and of a restore have been looked for."""
+        page = self._page
+        if not -DRIFT_S < quick_wall() - real_monotonic() - page.offset_s < DRIFT_S:
+            page.check_clocks()
+        if not self.shows_forks:
+            page.wipe_if_forked()
+        return self.mark[0]
 
     def local(self, make: Callable[[], _Value]) -> _Value:
         """This process's one `make()`. A forked child gets its own, and never finalizes its parent's."""

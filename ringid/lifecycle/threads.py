@@ -6,13 +6,13 @@ other greenlet, where Django refuses to use its database and `asyncio.run` fails
 
 import sys
 import threading
-from _queue import Empty, SimpleQueue  # gevent replaces those of `queue`
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ringid.lifecycle import forks
+from ringid.lifecycle.cpython import Empty, RealQueue
 from ringid.lifecycle.locks import unpatched
 
 JOIN_CHECK_S = 0.001
@@ -25,18 +25,18 @@ def _gevent() -> Any:
 
 
 class Wakeup:
-    """Whoever made it waits for it, and any thread rings it. Neither holds a lock."""
+    """Whoever made it waits for it, and any thread sends it. Neither holds a lock."""
 
     def __init__(self) -> None:
-        self.ring: Callable[[], object]
+        self.send: Callable[[], object]
         self._wait: Callable[..., object]
         gevent = None if forks.is_under_way() else _gevent()  # a child's hub is still its parent's
         if gevent and gevent.getcurrent() is not (hub := gevent.get_hub()):
             event = gevent.event.Event()
-            self.ring, self._wait = partial(hub.loop.run_callback_threadsafe, event.set), event.wait
+            self.send, self._wait = partial(hub.loop.run_callback_threadsafe, event.set), event.wait
         else:
-            queue: SimpleQueue[None] = SimpleQueue()
-            self.ring, self._wait = partial(queue.put, None), queue.get
+            queue = RealQueue()
+            self.send, self._wait = partial(queue.put, None), queue.get
 
     def wait(self, seconds: float) -> None:
         with suppress(Empty):

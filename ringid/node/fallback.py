@@ -7,26 +7,33 @@ only if it lies in that range, so the two kinds cannot collide.
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ringid._util.background import SafeLog, keep_running
 from ringid._util.values import show
 from ringid.errors import RingIdError, Unavailable
 from ringid.settings import Settings
 
+if TYPE_CHECKING:
+    from ringid.counters import Segments
+
 log = SafeLog()
 
 CHECK_S = 0.5
 
 
-class Fallback:
-    def __init__(self, settings: Settings, tag: str) -> None:
-        from ringid.counters import Segments
+def open_counter(settings: Settings) -> "Segments":
+    from ringid.counters import Segments
 
+    return Segments(settings.segments_url, timeout=settings.timeout)
+
+
+class Fallback:
+    def __init__(self, settings: Settings, segments: "Segments") -> None:
         self.is_active = False
         self.issued = 0
-        self._segments = Segments(settings.segments_url, timeout=settings.timeout)
-        self._tag = tag
+        self._segments = segments
+        self._tag = settings.fallback_tag or ""
         self._limit = settings.layout.fallback_limit
         self._is_used_up = False
         self._used_up = f"its counter has left the reserved range, 0 to {self._limit - 1}"

@@ -1,34 +1,24 @@
 """`Node`: one lease, one ring, and the calls that take IDs from it."""
 
-import asyncio
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from random import Random
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 from ringid._util import arrays, runs
-from ringid._util.background import SafeLog
 from ringid._util.clocks import ReadClock, real_monotonic, real_wall
 from ringid._util.values import SMALL_BATCH, check_count
-from ringid.core.filler import FORKED, Filler
-from ringid.core.lease import Applicant
-from ringid.core.ring import TakesFromRing
-from ringid.errors import ConfigError, InvalidRequest, RingIdError, Unavailable
-from ringid.lifecycle import forks
+from ringid.core.ring import Ring, TakesFromRing
+from ringid.errors import ConfigError, RingIdError
+from ringid.lifecycle.states import Lifecycle, Managed
 from ringid.node import readings
 from ringid.node.fallback import Fallback
-from ringid.node.health import EmptyRing, Health, assess
-from ringid.node.keeper import Keeper, shortest_safe_lease
-from ringid.node.producer import MIN_SLEEP_S, Producer
+from ringid.node.health import EmptyRing, Health
+from ringid.node.session import Carryover, NodeSession, session_maker
 from ringid.settings import Settings, SettingsArguments
-from ringid.stores import open_store
 from ringid.stores.base import Store
 
-log = SafeLog()
 
-
-class Node(TakesFromRing, through="next_id_nowait"):
+class Node(Managed[NodeSession], TakesFromRing, through="next_id_nowait"):
     """Issues IDs in this process: `async with Node("redis://localhost") as node`.
 
     An awaited call opens a node that was never opened, or that a forked child has inherited.
@@ -52,47 +42,35 @@ class Node(TakesFromRing, through="next_id_nowait"):
             most = 2 ** self.layout.bits["datacenter"] - 1
             raise ConfigError(f"this layout has a datacenter field: set datacenter, from 0 to {most}")
         self._is_plain = not self.layout.bits["gene"]
-        self.store = store or open_store(self.settings, wall_clock)
-        self._wall, self._monotonic = wall_clock, monotonic_clock
-        self._rng = rng or Random()
-        self._has_own_store = store is None
-        self._opens_on_use = True
-        self._owes_wait = False  # a call has opened it, so calls wait as `start` does until it is ready
-        self._pid = os.getpid()
-        self._tasks: list[asyncio.Task[None]] = []
-        self._is_starting = False
-        self._closing: asyncio.Task[None] | None = None
-        self.starts_short = False  # whether the next opening asks for short checkpoints at first
-        self.floor_ms = 0  # the next opening issues only above this time
-        self._assemble(None)
-        self._filler.close(Unavailable("the node is not open: use `async with`, or await start()"))
-        forks.watch(self)
+        self.carryover = Carryover()
+        make = session_maker(self.settings, self.carryover, wall_clock, monotonic_clock, store, rng)
+        self.lifecycle = Lifecycle("node", make)
+        self._attach()
 
-    def _assemble(self, earlier: Applicant | None) -> None:
-        tag = self.settings.fallback_tag
-        self._fallback = Fallback(self.settings, tag) if tag else None
-        self._filler = Filler(self.settings, self._wall, self._monotonic, self._rng, self.floor_ms)
-        self._keeper = Keeper(
-            self.settings, self.store, self._filler, self._rng, earlier, starts_short=self.starts_short
-        )
-        self._producer = Producer(self.settings, self._filler, self._keeper, self.health)
-        self._ring = self._filler.ring
-        self._take_one: Callable[[int | None], int | None] = self._producer.take_one
-        self._taker.attach(self._ring)
+    def _attach(self) -> NodeSession:
+        """Point the shortcuts at the latest session. Those of an earlier one give nothing, and lead here."""
+        session = self.session
+        self._take_one: Callable[[int | None], int | None] = session.producer.taker.take
+        self._taker.attach(session.filler.ring)
+        return session
 
     @property
-    def filler(self) -> Filler:
-        """The current opening's, for the blocking classes."""
-        return self._filler
+    def ring(self) -> Ring:
+        return self.session.filler.ring
+
+    @property
+    def store(self) -> Store:
+        return self.session.store
 
     # Taking IDs. No ID is zero, so `or` tells an ID from None.
 
     def next_id_nowait(self, gene: int | None = None) -> int:
         """One ID, from any thread. Raises `Unavailable` rather than wait for the clock or the store."""
         gene = None if gene is None else self.layout.gene_of(gene)
-        if id := self._ring.take(gene):
+        session = self._attach()
+        if id := session.filler.ring.take(gene):
             return id
-        if found := self._producer.take_now(1):
+        if found := session.producer.take_now(1):
             return self._add_genes(found, gene)[0][0]
         error = self.health().shortage
         return self._fallback_for(error, gene).take_now(error)
@@ -105,7 +83,8 @@ class Node(TakesFromRing, through="next_id_nowait"):
         """`count` increasing IDs, at most 10,000,000."""
         ids: list[int] = []
         if gene is None and self._is_plain and type(count) is int and 0 < count <= SMALL_BATCH:
-            for run in () if self._keeper.is_due() else self._ring.take_runs(count):
+            session = self.lifecycle.session
+            for run in () if session.keeper.is_due() else session.filler.ring.take_runs(count):
                 ids += run
             if len(ids) == count:
                 return ids
@@ -119,13 +98,18 @@ class Node(TakesFromRing, through="next_id_nowait"):
         """
         count = check_count(count)
         gene = None if gene is None else self.layout.gene_of(gene)
-        fail_fast = fail_fast or bool(self._fallback)
-        await self._run_here()
-        if self._owes_wait and not fail_fast:
-            await self._until_ready(lambda: self._owes_wait)  # once one call is through, the rest queue
-            self._owes_wait = False
+        fail_fast = fail_fast or bool(self.settings.fallback_tag)
+        if (
+            self.lifecycle.runs_elsewhere
+            and sum(map(len, found := self.next_runs_nowait(count, gene))) == count
+        ):
+            return found
+        session = await self.lifecycle.open(
+            NodeSession.until_prepared if fail_fast else NodeSession.until_ready
+        )
+        self._attach()
         try:
-            return self._add_genes(await self._producer.take(count, fail_fast), gene)
+            return self._add_genes(await session.producer.take(count, fail_fast), gene)
         except RingIdError as error:
             return await self._fallback_for(error, gene).take(count, error)
 
@@ -137,156 +121,37 @@ class Node(TakesFromRing, through="next_id_nowait"):
         """As many of `count` IDs as need no waiting, perhaps none. From any thread."""
         count = check_count(count)
         gene = None if gene is None else self.layout.gene_of(gene)
-        return [] if self._producer.waiters else self._add_genes(self._producer.take_now(count), gene)
+        producer = self.session.producer
+        return [] if producer.waiters else self._add_genes(producer.take_now(count), gene)
 
     def _add_genes(self, found: list[range], gene: int | None) -> list[range]:
         if gene is not None:
             return runs.with_gene(found, gene)
         bits = self.layout.bits["gene"]
-        return list(runs.with_spread_genes(found, bits, self._rng)) if bits else found
+        return list(runs.with_spread_genes(found, bits, self.session.rng)) if bits else found
 
     def _fallback_for(self, error: RingIdError, gene: int | None) -> Fallback:
         """The fallback, if it may stand in for `error`. A node that is merely busy does not use it."""
-        if not self._fallback or self.health().state in ("ready", "degraded", "closed"):
+        fallback = self.session.fallback
+        if not fallback or self.health().state in ("ready", "degraded", "closed"):
             raise error
         if gene is not None:
             raise type(error)(f"{error}; fallback IDs cannot carry a gene")
-        return self._fallback
-
-    # Opening and closing.
+        return fallback
 
     async def start(self, *, wait: bool = True) -> None:
         """Open the node. With `wait=False` it goes on trying for a lease in the background."""
-        await self._follow_process_and_loop()
-        if self._closing or (self._is_starting and self._filler.is_closed):
-            raise InvalidRequest("the node has not finished closing")
-        if self._tasks:
-            return await self._until_ready() if wait else None
-        if self._ring.is_inherited:
-            if not self._has_own_store:
-                raise Unavailable(FORKED)
-            self.store, self._rng = open_store(self.settings, self._wall), Random()
-        self.layout.check_issuable(self._wall() * 1000)
-        self._assemble(self._keeper.me)
-        if self.settings.lease < (shortest := shortest_safe_lease(self.settings)):
-            log.warning(
-                "a lease of %g s is too short for the fence's margin and a max_skew of %g s, so calls "
-                "may have to wait: raise it to %.3g s or lower max_skew",
-                *(self.settings.lease, self.settings.max_skew, shortest),
-            )
-        self._tasks = [asyncio.create_task(self._producer.run())]
-        self._is_starting, self._opens_on_use = True, False
-        try:
-            if self._fallback:
-                self._tasks.append(asyncio.create_task(self._fallback.attend(self.trouble)))
-                await self._fallback.start()  # first, or the namespace would record a mistyped tag for good
-            if not self._filler.is_closed:
-                self._tasks.append(asyncio.create_task(self._keeper.run()))
-            await asyncio.sleep(0)
-            if wait:
-                await self._until_ready()
-        except BaseException:
-            await self._stop()
-            raise
-        finally:
-            self._is_starting = False
-
-    async def _run_here(self) -> None:
-        """Make sure that the background tasks run, unless the node was closed."""
-        await self._follow_process_and_loop()
-        if self._opens_on_use:
-            self._owes_wait = True
-            try:
-                await self.start(wait=False)
-            except BaseException:
-                self._opens_on_use = True
-                raise
-
-    async def _follow_process_and_loop(self) -> None:
-        """The lease outlives the loop that took it, so the tasks go on in the next `asyncio.run`."""
-        self._after_fork()  # in case of a fork that ran no hooks
-        if self._tasks and self._tasks[0].get_loop().is_closed():
-            self._producer.waiters.clear()
-            self._closing, self._is_starting = None, False
-            jobs = [self._producer.run(), self._renew_on_a_new_connection()]
-            jobs += [self._fallback.attend(self.trouble)] if self._fallback else []
-            self._tasks = list(map(asyncio.create_task, jobs))
-            await asyncio.sleep(0)
-
-    async def _renew_on_a_new_connection(self) -> None:
-        with suppress(RuntimeError):  # the old one cannot say goodbye without its loop
-            await self.store.close()
-        await self._keeper.run()
-
-    async def _until_ready(self, is_needed: Callable[[], bool] = lambda: True) -> None:
-        loop, keeper = asyncio.get_running_loop(), self._keeper
-        timeout_s = self.settings.timeout
-        began, began_mono = loop.time(), self._monotonic()
-        floor_s = min((self.floor_ms - self._filler.clock.now_ms()) / 1000, self.settings.lease)
-        while is_needed() and not (self._ring.level and keeper.has_headroom):
-            if (health := self.health()).if_empty is EmptyRing.FATAL or health.state == "closed":
-                raise health.shortage
-            imposed_s = max(0.0, keeper.expected_by_mono - began_mono, floor_s)
-            left_s = began + timeout_s + imposed_s - loop.time()
-            if left_s <= 0 or keeper.has_rival:
-                if self._fallback or self._ring.level:
-                    return
-                raise health.shortage
-            await self._producer.next_turn(max(MIN_SLEEP_S, min(left_s, self._filler.seconds_to_next_fill())))
-            self._filler.refill(self._ring.size)
-
-    async def close(self) -> None:
-        """Stop issuing and give the worker ID back."""
-        await self._follow_process_and_loop()
-        self._opens_on_use = self._owes_wait = False
-        await self._stop()
-
-    async def _stop(self) -> None:
-        used_until_ms = self._filler.close(Unavailable("the node is closed"))
-        if not self._ring.is_inherited:
-            self.floor_ms = max(self.floor_ms, used_until_ms)
-        if self._tasks:
-            self._closing = self._closing or asyncio.create_task(self._wind_down(used_until_ms))
-            await asyncio.shield(self._closing)
-
-    async def _wind_down(self, used_until_ms: int) -> None:
-        try:
-            self._producer.fail_waiters(self.health().shortage)
-            self._producer.wake_watchers()
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks)
-            await self._keeper.release(used_until_ms)
-            if self._fallback:
-                await self._fallback.close()
-        finally:
-            self._tasks, self._closing = [], None
-
-    async def __aenter__(self) -> Self:
-        await self.start()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    def _after_fork(self) -> None:
-        if not self._ring.is_inherited or self._pid == os.getpid():
-            return
-        self._filler.abandon()
-        self._producer.waiters.clear()
-        forks.keep_alive(vars(self).copy())
-        self._opens_on_use |= bool(self._tasks) and not self._closing
-        self._tasks, self._closing, self._is_starting, self._pid = [], None, False, os.getpid()
+        await self.lifecycle.start(NodeSession.until_ready if wait else NodeSession.until_prepared)
 
     # Looking at it.
 
     def health(self) -> Health:
         """The node's state, its cause, since when, and how long it can serve without the store."""
-        return assess(readings.snapshot(self.settings, self._filler, self._keeper, self._fallback))
+        return self.session.health()
 
     def trouble(self) -> RingIdError | None:
         """Why the node cannot issue snowflake IDs now, or None if it can or is merely busy."""
-        return None if (health := self.health()).if_empty is EmptyRing.SERVED else health.cause
+        return self.session.trouble()
 
     def fatal_error(self) -> ConfigError | None:
         """A fault in the settings that no retry will mend."""
@@ -296,8 +161,11 @@ class Node(TakesFromRing, through="next_id_nowait"):
     def known_failure(self) -> RingIdError | None:
         """The error that a call would get after its wait, when the store has already said no."""
         health = self.health()
-        return health.cause if health.if_empty is EmptyRing.REFUSED and not self._fallback else None
+        return (
+            health.cause if health.if_empty is EmptyRing.REFUSED and not self.settings.fallback_tag else None
+        )
 
     def status(self) -> dict[str, Any]:
         """The node's state and counters, as plain values. It does no I/O."""
-        return readings.status(self.settings, self._filler, self._keeper, self._fallback, self._producer)
+        parts = self.session
+        return readings.status(self.settings, parts.filler, parts.keeper, parts.fallback, parts.producer)

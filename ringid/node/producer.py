@@ -8,17 +8,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ringid._util.background import SafeLog, keep_running
+from ringid._util.deadline_clock import running_timeout
 from ringid._util.sleep import Sleeper
 from ringid.core.filler import Filler
 from ringid.core.ring import Taker
-from ringid.errors import InvalidRequest, RingIdError, Unavailable
+from ringid.errors import RingIdError, Unavailable
 from ringid.node.health import EmptyRing, Health
 from ringid.node.keeper import Keeper
 from ringid.settings import Settings
 
 log = SafeLog()
 
-IDLE_S = 0.48  # the wall clock is read at least every half second, and waking is most of an idle node's cost
+POLL_S = 0.48  # between turns, while callers wait or the wall clock has to be watched
+SPARE_S = 0.25  # an idle ring is refilled when it has this much time left
+HURRY_BELOW = 512  # with fewer ticks than this in the ring and its windows, a renewal is brought forward
 MIN_SLEEP_S = 0.001  # uvloop returns at once from shorter sleeps, which would spin
 INLINE_SLOTS = 32  # a caller that refills pays only for this many
 MAX_WAITERS = 100_000
@@ -50,16 +53,20 @@ class Producer:
         self._keeper = keeper
         self._health = health
         self._low_level = math.ceil(settings.ring_size * settings.refill_below)
-        self._unchecked_s = min(1.25 * IDLE_S, settings.lease / 8)
-        self.take_one = Taker()  # for coroutines: None also when the renewal needs a turn on the loop
+        self._tick_s = settings.layout.tick_ms / 1000
+        self.taker = Taker()  # for coroutines: it gives nothing while the renewal needs a turn on the loop
         self._sleeper = Sleeper()
+        self.wake_here = self._sleeper.wake
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_woken = False
         filler.ring.on_low = self.wake
-        keeper.on_change = self._sleeper.wake
+
+    def move_here(self) -> None:
+        """Whoever waits on an earlier loop is left to time out, if that ever runs again."""
+        self._loop, self._is_woken = asyncio.get_running_loop(), False
+        self.waiters, self._watchers = deque(), []
 
     async def run(self) -> None:
-        self._loop, self._is_woken = asyncio.get_running_loop(), False
         await keep_running(self._produce, "the producer")
 
     async def _produce(self) -> None:
@@ -75,11 +82,11 @@ class Producer:
 
     async def next_turn(self, most_s: float) -> None:
         """Wait until the producer has had a turn, as callers of `start` do."""
-        self._watchers.append(watcher := Sleeper())
+        (watchers := self._watchers).append(watcher := Sleeper())
         try:
             await watcher.sleep(most_s)
         finally:
-            self._watchers.remove(watcher)
+            watchers.remove(watcher)
 
     def wake_watchers(self) -> None:
         for watcher in self._watchers:
@@ -98,20 +105,21 @@ class Producer:
         if (
             filler.clock.wants_witness
             or self._keeper.is_due()
-            or (filler.out_of_window and ring.level < self._low_level)
+            or (filler.out_of_window and ring.level < min(self._low_level, HURRY_BELOW))
         ):
             self._keeper.hurry()
         if not self.waiters:
-            return IDLE_S
+            lasts_s = (ring.level - 1) * self._tick_s - SPARE_S
+            return POLL_S if self._settings.on_clock_step == "refuse" else max(POLL_S, lasts_s)
         if _gives_up(health := self._health(), True):
             self.fail_waiters(health.shortage, lambda waiter: _gives_up(health, waiter.fails_fast))
-        return max(MIN_SLEEP_S, min(IDLE_S, filler.seconds_to_next_fill()))
+        return max(MIN_SLEEP_S, min(POLL_S, filler.seconds_to_next_fill()))
 
     def _may_pass_renewal(self) -> bool:
-        """False while a renewal is due, which a tight loop would starve. Else `take_one` may go on."""
+        """False while a renewal is due, which a tight loop would starve. Else the taker may go on."""
         if self._keeper.is_due():
             return False
-        self.take_one.attach(self._filler.ring, self._filler.clock.monotonic() + self._unchecked_s)
+        self.taker.attach(self._filler.ring, self._keeper.due_mono)
         return True
 
     def _serve_waiters(self) -> bool:
@@ -193,16 +201,14 @@ class Producer:
     async def _wait(self, missing: int, runs: list[range], fails_fast: bool) -> None:
         if _gives_up(health := self._health(), fails_fast):
             raise health.shortage
-        if asyncio.get_running_loop() is not self._loop:
-            raise InvalidRequest("this node runs on another event loop: use next_id_nowait() or a SyncNode")
         if len(self.waiters) >= MAX_WAITERS:
             raise Unavailable(f"{MAX_WAITERS:,} calls are already waiting: {health.shortage}")
-        waiter = _Waiter(missing, runs, self._loop.create_future(), fails_fast)
+        waiter = _Waiter(missing, runs, asyncio.get_running_loop().create_future(), fails_fast)
         self.waiters.append(waiter)
         self.waits += 1
         self._sleeper.wake()
         try:
-            async with asyncio.timeout(self._settings.timeout):
+            async with running_timeout(self._settings.timeout):
                 await waiter.done
         except TimeoutError:
             # A busy loop may have given the producer no turn. Those who came earlier have left by now.

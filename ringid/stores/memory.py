@@ -1,6 +1,5 @@
 """`memory://`: for tests. One URL is one store within a process; `memory://name` is another."""
 
-import os
 import threading
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ from ringid._util import urls
 from ringid._util.clocks import ReadClock
 from ringid.core.records import Reading, Write
 from ringid.errors import ConfigError
-from ringid.lifecycle import forks
+from ringid.lifecycle import process
 from ringid.stores.base import HISTORY_SUFFIX, Outcome, Store, judge
 
 _namespaces: dict[tuple[str, str], dict[str, str]] = {}
@@ -19,7 +18,7 @@ class MemoryStore(Store):
     is_local = True
 
     def __init__(self, url: str, namespace: str, wall: ReadClock) -> None:
-        if os.getpid() != forks.IMPORTED_IN_PID:
+        if process.IMPORTER.is_forked:
             raise ConfigError("memory:// would repeat IDs in a forked child: use Redis or SQLite")
         self.name = urls.redact(url)
         self.fields = _namespaces.setdefault((url.rstrip("/"), namespace), {})

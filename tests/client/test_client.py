@@ -1,5 +1,4 @@
 import asyncio
-import os
 from contextlib import asynccontextmanager
 
 import msgpack
@@ -11,6 +10,7 @@ from ringid.client.link import Link
 from ringid.errors import BY_CODE
 from ringid.server.service import Limits
 from tests.harness.checks import increasing
+from tests.harness.children import start_child
 from tests.harness.clocks import ManualClock
 from tests.harness.patience import ignore_stalls
 from tests.harness.processes import free_port
@@ -180,7 +180,7 @@ async def test_failover_past_a_dead_a_frozen_and_a_refusing_server(serve):
     good = await serve()
     async with puppet() as frozen:
         url = f"tcp://127.0.0.1:{free_port()}, {frozen.address}, {refusing.url}, {good.url}"
-        refusing.node._keeper.hurry = lambda: None  # its store shares the step, and would confirm it
+        refusing.node.session.keeper.hurry = lambda: None  # its store shares the step, and would confirm it
         async with Client(url, timeout=4) as client:
             for _ in range(3):
                 await client.next_id()
@@ -216,9 +216,9 @@ async def test_a_prefetching_client_replaces_a_silent_connection():
 async def test_a_batch_whose_request_is_cancelled_before_it_begins_fails():
     async with Client(f"tcp://127.0.0.1:{free_port()}", timeout=600) as client:
         calls = [asyncio.create_task(client.next_id()) for _ in range(2)]
-        while not client._senders:
+        while not client.session._senders:
             await asyncio.sleep(0)
-        next(iter(client._senders)).cancel()
+        next(iter(client.session._senders)).cancel()
         assert list(map(type, await asyncio.gather(*calls, return_exceptions=True))) == [Unavailable] * 2
 
 
@@ -281,8 +281,8 @@ def test_a_wrong_url(url):
 
 
 def count_requests(client):
-    requests, call = [], client._servers.call
-    client._servers.call = lambda *request: (requests.append(request), call(*request))[1]
+    requests, call = [], client.session.servers.call
+    client.session.servers.call = lambda *request: (requests.append(request), call(*request))[1]
     return requests
 
 
@@ -306,7 +306,7 @@ async def test_prefetch_refills_ahead_of_need_by_the_recent_rate(serve):
             if not client.next_runs_nowait(1):
                 misses.append(call)
                 await client.next_id()
-            await until(lambda: not client._prefetchers[None]._wants_refill)
+            await until(lambda: not client.session.prefetchers[None]._wants_refill)
     assert max(misses) < 5
     assert 80 <= requests[-1][1][0] <= 120
 
@@ -316,7 +316,7 @@ async def test_no_id_is_held_longer_than_the_caller_allows(serve):
     async with Client(server.url, prefetch=0.5, monotonic_clock=clock.monotonic) as client:
         for _ in range(50):
             await client.next_id()
-        await until(lambda: not client._prefetchers[None]._wants_refill)
+        await until(lambda: not client.session.prefetchers[None]._wants_refill)
         newer_than_all_held = await server.node.next_id()
         clock.advance(0.499)
         assert await client.next_id() < newer_than_all_held
@@ -355,14 +355,8 @@ def test_forked_children_drop_what_is_held_and_connect_for_themselves(tmp_path):
     with NodeServer(tmp_path, "--url", "memory://") as node, asyncio.Runner() as parent:
         client = Client(node.url, prefetch=60, timeout=30)
         ids = parent.run(take())
-        for child in range(4):
-            if (pid := os.fork()) == 0:
-                try:
-                    (tmp_path / f"child-{child}").write_text(" ".join(map(str, asyncio.run(take()))))
-                finally:
-                    os._exit(0)
-            os.waitpid(pid, 0)
-            ids += map(int, (tmp_path / f"child-{child}").read_text().split())
+        for _ in range(4):
+            ids += start_child(lambda: asyncio.run(take()))()
         ids += parent.run(take())
         parent.run(client.close())
     assert len(set(ids)) == 1800

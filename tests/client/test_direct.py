@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count, cycle
+from unittest import mock
 
 import pytest
 
@@ -27,15 +28,14 @@ def node(tmp_path_factory):
 
 
 def go_direct(client):
-    wait_until(lambda: client.next_id() and client.inner._servers._direct._idle)
+    wait_until(lambda: client.next_id() and client.inner.session.servers._direct._idle)
     return client
 
 
 @contextmanager
-def without_the_loop(client):
-    client._running.run = None
-    yield
-    del client._running.run
+def without_the_loop():
+    with mock.patch("ringid.lifecycle.loop.run", None):
+        yield
 
 
 def test_with_tls_and_a_token_it_needs_no_other_thread(tmp_path):
@@ -46,20 +46,21 @@ def test_with_tls_and_a_token_it_needs_no_other_thread(tmp_path):
         SyncClient(
             server.url.replace("tcp", "tls"), token="0123456789abcdef", tls_ca=tls.ca, timeout=60
         ) as client,
-        without_the_loop(go_direct(client)),
     ):
-        assert increasing([client.next_id() for _ in range(100)])
+        go_direct(client)
+        with without_the_loop():
+            assert increasing([client.next_id() for _ in range(100)])
 
 
 async def test_errors_an_idle_close_and_a_failover(serve):
     first, second = await serve(), await serve()
     with SyncClient(f"{first.url},{second.url}", timeout=60) as client:
         await asyncio.to_thread(go_direct, client)
-        with without_the_loop(client), pytest.raises(UnknownTag):
+        with without_the_loop(), pytest.raises(UnknownTag):
             await asyncio.to_thread(client.next_id, tag="nope")
         for connection in list(first.connections):
             connection.abort()
-        await until(lambda: not client.inner._servers._links[0].is_usable)
+        await until(lambda: not client.inner.session.servers._links[0].is_usable)
         await asyncio.to_thread(go_direct, client)
         assert second.node.status()["issued"] == 0
         await first.stop()
@@ -107,7 +108,7 @@ def test_closing_ends_a_call_in_flight(node):
     client = go_direct(SyncClient(node.url, timeout=3600))
     with frozen(node), ThreadPoolExecutor(1) as other:
         call = other.submit(client.next_id)
-        wait_until(lambda: not client.inner._servers._direct._idle)
+        wait_until(lambda: not client.inner.session.servers._direct._idle)
         client.close()
         with pytest.raises(Unavailable, match="closed"):
             call.result(60)
@@ -153,7 +154,7 @@ def test_under_gevent_other_greenlets_run_during_a_call(tmp_path, node):
     program = """
         from gevent import monkey; monkey.patch_all()
         import gevent, ringid
-        while not (ringid.next_id() and ringid.source._source.inner._servers._direct._idle):
+        while not (ringid.next_id() and ringid.source._source.ids.inner.session.servers._direct._idle):
             pass
         def take(name):
             for _ in range(30):
@@ -171,7 +172,7 @@ def test_forks_with_no_hooks_and_with_an_earlier_one(tmp_path, node):
         def early():
             global reopened
             asyncio.run(take(1))
-            reopened = [client._servers for client in clients]
+            reopened = [client.session.servers for client in clients]
         os.register_at_fork(after_in_child=early)
         import ringid
         clients = [ringid.Client(prefetch=60), ringid.Client()]
@@ -185,11 +186,11 @@ def test_forks_with_no_hooks_and_with_an_earlier_one(tmp_path, node):
         loop = asyncio.new_event_loop()
         loop.run_until_complete(take(100))
         take_blocking()
-        parents = [client._servers for client in clients]
+        parents = [client.session.servers for client in clients]
         for fork in (ctypes.PyDLL(None).fork, os.fork):
             if not (pid := fork()):
                 if fork is os.fork:
-                    assert [client._servers for client in clients] == reopened
+                    assert [client.session.servers for client in clients] == reopened
                 asyncio.run(take(100))
                 take_blocking()
                 assert not any(servers.is_closed for servers in parents)
@@ -197,7 +198,7 @@ def test_forks_with_no_hooks_and_with_an_earlier_one(tmp_path, node):
             assert os.waitpid(pid, 0)[1] == 0
         loop.run_until_complete(take(100))
         take_blocking()
-        assert [client._servers for client in clients] == parents
+        assert [client.session.servers for client in clients] == parents
         assert all(len(servers._opened) == 1 for servers in parents)
         for client in clients:
             loop.run_until_complete(client.close())

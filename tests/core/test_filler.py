@@ -246,7 +246,8 @@ def test_an_exception_at_any_line_of_a_refill_repeats_nothing():
 def test_threads_race_with_refills_jumps_and_deadlines(rapid_switching, rings, layout):
     rig = Rig(layout=layout, ring_size=4, max_borrow=3600, max_age=0)
     taken = [[] for _ in range(4)]
-    (take := rings.Taker()).attach(rig.ring)
+    (taker := rings.Taker()).attach(rig.ring)
+    take = taker.take
 
     def consume(ids, rng):
         while len(ids) < 10_000:

@@ -1,10 +1,8 @@
 """One contract for the compiled ring and its Python twin, and a seeded comparison of the two."""
 
-import ctypes
 import gc
 import math
 import os
-import sys
 import threading
 import weakref
 from itertools import chain
@@ -12,10 +10,12 @@ from random import Random
 
 import pytest
 
+from ringid import after_restore
 from ringid._util.clocks import real_monotonic
 from ringid.core import ring_py
 from ringid.core.ring import Ring, TakesFromRing
 from tests.harness.checks import increasing
+from tests.harness.children import FORKS, start_child
 
 RACED_IDS = int(os.environ.get("RACED_IDS", 10_000))  # for each thread; scripts/check-ring asks for more
 
@@ -25,6 +25,11 @@ class Now:
 
     def __call__(self):
         return self.s
+
+
+def taking(module, ring):
+    (taker := module.Taker()).attach(ring)
+    return taker.take
 
 
 def ids(ring, count=10**6):
@@ -147,12 +152,12 @@ def test_the_producer_may_be_called_into_a_take_that_takes_and_empties(rings):
 
 
 def test_a_ring_outlives_the_call_during_which_it_is_detached(compiled):
-    take = compiled.Taker()
-    ring = compiled.Ring(1, 2, lambda: take.attach(None) or 0.0)
+    taker = compiled.Taker()
+    ring = compiled.Ring(1, 2, lambda: taker.attach(None) or 0.0)
     ring.push(1, 1, 2, math.inf)
-    take.attach(ring)
+    taker.attach(ring)
     del ring
-    assert take() == 1
+    assert taker.take() == 1
 
 
 def test_a_cycle_through_a_ring_and_its_taker_is_collected(rings):
@@ -186,55 +191,76 @@ def test_a_clock_that_raises_takes_nothing(rings):
 
 
 def test_a_taker_passes_on_what_its_ring_cannot_serve(rings):
-    take = rings.Taker(lambda gene=None, tag=None: ("behind", gene, tag))
+    take = (taker := rings.Taker(lambda gene=None, tag=None: ("behind", gene, tag))).take
     assert take() == ("behind", None, None)
     ring = rings.Ring(2, 3, now := Now(), gene_bits=2)
     ring.push(4, 4, 3, 200.0, 2, 100)
-    take.attach(ring, 150.0)
+    taker.attach(ring, 150.0)
     assert (take(1), take(gene=2), take(None) >> 2) == (5, 10, 3)
     for call in ({"gene": True}, {"gene": "1"}, {"tag": "order"}):
         assert take(**call) == ("behind", call.get("gene"), call.get("tag"))
     now.s = 150.0
     assert take() == ("behind", None, None)
-    take.attach(ring)
+    taker.attach(ring)
     assert take(0) == 104
     ring.empty()
     assert take() == ("behind", None, None)
-    assert rings.Taker()() is None
-
-
-# The C library's `fork` runs none of Python's hooks, and its `_Fork` none of its own handlers either.
-FORKS = {"os.fork": os.fork} | {
-    name: getattr(ctypes.PyDLL(None), name)
-    for name in ("fork", "_Fork")
-    if sys.platform == "linux" and hasattr(ctypes.PyDLL(None), name)
-}
+    assert rings.Taker().take() is None
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 @pytest.mark.parametrize("fork", FORKS)
 def test_a_forked_child_gets_nothing_and_cannot_refill(rings, fork):
-    ring, take = rings.Ring(2, 9), rings.Taker()
+    ring = rings.Ring(2, 9)
     ring.push(1, 1, 9, math.inf)
-    take.attach(ring)
+    take = taking(rings, ring)
     assert (take(), take()) == (1, 2)
-    if (pid := FORKS[fork]()) == 0:
-        try:
-            own = rings.Ring(1, 1)  # which must not revive the parent's
-            own.push(50, 1, 1, math.inf)
-            ring.push(20, 1, 9, math.inf)
-            found = (take(), ring.take(), ids(ring), ring.has_ids(), ring.is_inherited, own.take())
-            os._exit(found != (None, None, [], False, True, 50))
-        finally:
-            os._exit(2)
-    assert os.waitpid(pid, 0)[1] == 0
+
+    def in_child():
+        own = rings.Ring(1, 1)  # which must not revive the parent's
+        own.push(50, 1, 1, math.inf)
+        found = take(), ring.take()
+        ring.restart()
+        ring.push(20, 1, 9, math.inf)
+        return *found, ids(ring), ring.has_ids(), ring.is_inherited, own.take()
+
+    assert start_child(in_child, FORKS[fork])() == (None, None, [], False, True, 50)
     assert (take(), ring.is_inherited) == (3, False)
+
+
+def test_after_a_restore_a_ring_gives_nothing_until_it_is_restarted(rings):
+    ring = rings.Ring(2, 9, slack=1)
+    ring.push(1, 1, 9, math.inf)
+    take = taking(rings, ring)
+    assert (take(), take(), ring.is_copy) == (1, 2, False)
+    after_restore()
+    ring.push(20, 1, 9, math.inf)
+    assert (take(), ring.take(), ids(ring), ring.has_ids()) == (None, None, [], False)
+    assert (ring.is_copy, ring.is_inherited, ring.restart(), ring.is_copy, take()) == (
+        True,
+        False,
+        2,
+        False,
+        None,
+    )
+    ring.push(30, 1, 9, math.inf)
+    assert take() == 30
+
+
+@pytest.mark.parametrize("slack", [0, 0.01, math.inf])
+def test_the_cheaper_clock_never_keeps_an_id_past_its_deadline(rings, slack):
+    ring = rings.Ring(64, 10**6, slack=slack)
+    ring.push(0, 1, 10**6, first_s := real_monotonic() + 0.001, 64, 10**6, 0.001)
+    take = taking(rings, ring)
+    while (before_s := real_monotonic(), id := take())[1] is not None:
+        assert before_s < first_s + id // 10**6 * 0.001 + 1e-6
+    assert real_monotonic() >= first_s + 0.063 - 1e-6
 
 
 def test_takers_race_with_a_producer_that_empties_and_pushes_the_rest_again(rapid_switching, rings):
     """Two slots of four IDs, so that nearly every take meets a slot that is being reused."""
     ring, taken = rings.Ring(2, 4), [[] for _ in range(3)]
-    (take := rings.Taker()).attach(ring)
+    take = taking(rings, ring)
     lock, next_id = threading.Lock(), [1]
 
     def produce(empties):
@@ -270,7 +296,7 @@ def play(module, seed):
     size, count, gene_bits = 1 << rng.randrange(5), 1 << rng.randrange(1, 4), rng.choice((0, 2))
     ring = module.Ring(size, count, now, gene_bits, rng.randrange(count.bit_length()), rng.getrandbits(64))
     ring.on_low = lambda: said.append("low")
-    (take := module.Taker()).attach(ring)
+    take = taking(module, ring)
     tick, stride = 1, count << gene_bits + 1
     for _ in range(300):
         match rng.randrange(10):

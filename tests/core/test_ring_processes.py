@@ -1,35 +1,17 @@
 """What only a process of its own can show about each ring: a suspend, a second copy, an array's memory."""
 
-import subprocess
-
 import pytest
 
-from tests.harness.processes import program
+from tests.harness import shim
 from tests.harness.servers import NodeServer
 from tests.sync.support import numbers, run_program
 
-# After a suspend, Linux's real-time and boot clocks are ahead by its length, and its monotonic clock is not.
-SUSPEND_C = """
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-
-int slept_s;
-
-int clock_gettime(clockid_t clock, struct timespec *time) {
-    int result = syscall(SYS_clock_gettime, clock, time);
-    if (clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME) time->tv_sec += slept_s;
-    return result;
-}
-"""
-
 AFTER_EACH_SUSPEND = """
-    import asyncio, ctypes, sys, time
+    import asyncio, sys, time
     import ringid
     from ringid.core.ring import KIND
 
     assert KIND == sys.argv[1]
-    slept_s = ctypes.c_int.in_dll(ctypes.CDLL(None), "slept_s")
     layout = ringid.Settings().layout
 
     def suspend():
@@ -63,7 +45,7 @@ AFTER_EACH_SUSPEND = """
 
     # The server is not suspended, so a client's ID is new if it lies above one fetched meanwhile.
     with ringid.SyncClient(sys.argv[2], prefetch=60) as client, ringid.SyncClient(sys.argv[2]) as other:
-        while not client.ring or not client.ring.has_ids():
+        while not client.inner.ring or not client.inner.ring.has_ids():
             client.next_id()
         meanwhile = other.next_id()
         suspend()
@@ -79,12 +61,10 @@ def server(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", ["c", "python"])
 def test_after_an_hours_suspend_no_id_is_old(tmp_path, server, compiled, kind):
-    shim = tmp_path / "suspend.so"
-    subprocess.run(
-        [program("cc"), "-shared", "-fPIC", "-xc", "-", "-o", shim], input=SUSPEND_C, text=True, check=True
+    env = shim.preloading(tmp_path, kind)
+    ages_s = numbers(
+        run_program(tmp_path, shim.PRELUDE, AFTER_EACH_SUSPEND, arguments=[kind, server.url], **env)
     )
-    env = {"LD_PRELOAD": str(shim), "RINGID_NO_EXTENSIONS": str(kind == "python")}
-    ages_s = numbers(run_program(tmp_path, AFTER_EACH_SUSPEND, arguments=[kind, server.url], **env))
     assert len(ages_s) == 5
     assert max(ages_s) <= 0
 

@@ -1,15 +1,15 @@
 """A SQLite file that looks like the harness's servers, a faulty network, and a table on virtual time."""
 
 import asyncio
-import os
 import re
 import selectors
 import sqlite3
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 from ringid.counters import Segments
 from ringid.errors import Unavailable
+from tests.harness.children import start_child
 from tests.harness.processes import ROOT
 
 LEAF_DDL = """CREATE TABLE leaf_alloc (
@@ -206,15 +206,9 @@ async def take_steadily(segments, tag, per_second, seconds):
 
 def in_a_child(story):
     """Fork, run the coroutine function `story` there on a new thread, and return its result as text."""
-    reading, writing = os.pipe()
-    if not (pid := os.fork()):
-        try:
-            thread = threading.Thread(target=lambda: os.write(writing, repr(asyncio.run(story())).encode()))
-            thread.start()
-            thread.join(30)
-        finally:
-            os._exit(0)
-    os.close(writing)
-    os.waitpid(pid, 0)
-    with open(reading) as pipe:
-        return pipe.read()
+
+    def on_a_new_thread():
+        with ThreadPoolExecutor(1) as thread:
+            return repr(thread.submit(asyncio.run, story()).result(30))
+
+    return start_child(on_a_new_thread)()

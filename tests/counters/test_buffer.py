@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from ringid.counters.buffer import MAX_STEP, Buffer
 from ringid.errors import Unavailable
+from ringid.lifecycle import process
 
 
 def take_one(buffer):
@@ -24,7 +25,7 @@ def test_it_behaves_as_a_queue(moves):
     for move, count in moves:
         if move.startswith("add"):
             start = stop + (move == "add apart")
-            buffer.add(range(start, stop := start + count), count, 0)
+            buffer.add(range(start, stop := start + count), count, 0, process.current())
             model += range(start, stop)
         else:
             ids = take_one(buffer) if move == "one" else take_many(buffer, count)
@@ -40,13 +41,13 @@ def test_it_behaves_as_a_queue(moves):
 )
 def test_the_step_follows_leafs_rule(step, minutes, expected):
     buffer = Buffer()
-    buffer.add(range(step), step, 100)
+    buffer.add(range(step), step, 100, process.current())
     assert buffer.next_step(100 + minutes * 60) == expected
 
 
 def test_threads_mixing_single_takes_and_batches_share_no_id():
     buffer = Buffer()
-    buffer.add(range(40_000), 1, 0)
+    buffer.add(range(40_000), 1, 0, process.current())
 
     def drain(singles):
         ids = []
@@ -69,7 +70,17 @@ def test_threads_mixing_single_takes_and_batches_share_no_id():
 
 def test_re_entry_raises_rather_than_deadlocks():
     buffer = Buffer()
-    buffer.add(range(10), 10, 0)
+    buffer.add(range(10), 10, 0, process.current())
     with pytest.raises(Unavailable, match="signal handler"):
         buffer._change(lambda: buffer.take(1))
     assert buffer.take(10) == [range(10)]
+
+
+def test_a_segment_that_was_asked_for_before_a_restore_is_not_held():
+    buffer, before = Buffer(), process.current()
+    buffer.add(range(10), 10, 0, before)
+    process.after_restore()
+    buffer.add(range(10, 20), 10, 0, before)
+    assert (buffer.take_lent(), buffer.take(1), buffer.left) == (None, None, 0)
+    buffer.add(range(20, 30), 10, 0, process.current())
+    assert buffer.take(1) == [range(20, 21)]

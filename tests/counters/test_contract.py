@@ -102,7 +102,7 @@ async def test_sharing_a_counter_with_a_running_leaf_repeats_and_skips_nothing(d
         await until(lambda: leafs)
         ours = [value for _ in range(15) for value in await segments.reserve("order")]
         ours += await segments.next_ids("order", 100)
-        await until(lambda: not segments._opening.fetchers["order"].is_fetching)
+        await until(lambda: not segments.session.fetchers["order"].is_fetching)
     finally:
         done.set()
         await running
@@ -216,7 +216,7 @@ def test_each_asyncio_run_goes_on_where_the_last_one_stopped(database):
     async def take():
         lists = await asyncio.gather(*(segments.next_ids("order", 7) for _ in range(6)))
         await asyncio.gather(*(segments.counters() for _ in range(6)))
-        await until(lambda: not segments._opening.fetchers["order"].is_fetching)
+        await until(lambda: not segments.session.fetchers["order"].is_fetching)
         return sorted(chain(*lists))
 
     asyncio.run(segments.create("order", step=10))

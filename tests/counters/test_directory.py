@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from ringid.counters import directory, opening
+from ringid.counters import directory, session
 from ringid.errors import Unavailable, UnknownTag
 from tests.counters.support import on_virtual_time
 
@@ -22,7 +22,7 @@ async def test_a_flood_costs_a_few_readings_keeps_nothing_and_starves_no_tag(seg
     assert await asyncio.gather(segments.next_id("order"), segments.next_id("new")) == [1, 7]
     assert {type(error) for error in await junk} == {UnknownTag}
     assert table.readings == 2
-    assert segments._opening.fetchers.keys() == segments._opening.directory.tags == {"order", "new"}
+    assert segments.session.fetchers.keys() == segments.session.directory.tags == {"order", "new"}
 
 
 @on_virtual_time(delay=0)
@@ -51,10 +51,10 @@ async def test_nowait_loads_a_tag_in_the_background_and_bounds_the_lookups(segme
     for tag in ["order", *map(str, range(3000))]:
         with pytest.raises(Unavailable, match="no ID is held"):
             segments.next_id_nowait(tag)
-    assert len(segments._opening.looking_up) == opening.MAX_BACKGROUND_LOOKUPS
+    assert len(segments.session.looking_up) == session.MAX_BACKGROUND_LOOKUPS
     await asyncio.sleep(1)
     assert segments.next_id_nowait("order") == 1
-    assert not segments._opening.looking_up
+    assert not segments.session.looking_up
 
 
 @on_virtual_time()

@@ -51,7 +51,7 @@ async def test_locked_rows_hold_up_only_their_own_counters(server):
                 other.cursor().execute("SELECT * FROM leaf_alloc WHERE biz_tag = %s FOR UPDATE", (tag,))
             waiting = asyncio.gather(*map(segments.next_id, tags[:10]))
             assert await asyncio.gather(*map(segments.next_id, tags[10:20])) == list(range(10, 20))
-            await until(lambda: len(segments._opening._allocator._locked) == 10)
+            await until(lambda: len(segments.session._allocator._locked) == 10)
             assert [await segments.next_id(tag) for tag in tags[20:]] == list(range(20, 30))
             assert not any(entry["error"] for entry in segments.status() if entry["tag"] in tags[10:])
             segments.timeout = 0.01

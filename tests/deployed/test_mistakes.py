@@ -189,12 +189,10 @@ async def main():
 gate, opener = os.pipe()
 for _ in range(int(sys.argv[2])):
     if not os.fork():
-        try:
-            os.close(opener)
-            os.read(gate, 1)
-            asyncio.run(main())
-        finally:
-            os._exit(0)
+        os.close(opener)
+        os.read(gate, 1)
+        asyncio.run(main())
+        os._exit(0)
 """
 
 

@@ -58,7 +58,7 @@ class World:
         skew = [skew_s]
         clocks = {"wall_clock": lambda: self.loop.wall() + skew[0], "monotonic_clock": self.loop.time}
         node = Node(store=Line(self, is_local), rng=Random(self.rng.random()), **clocks, **settings)
-        node.skew, node.starts_short = skew, starts_short
+        node.skew, node.carryover.starts_short = skew, starts_short
         node.store.is_costly = is_costly
         return node
 
@@ -67,7 +67,7 @@ class World:
         return node
 
     def kill(self, node):
-        for task in node._tasks:
+        for task in node.session.tasks:
             task.cancel()
 
     def record(self, worker):

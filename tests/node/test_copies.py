@@ -19,10 +19,10 @@ async def copies(world, count, **settings):
     nodes = [first]
     for _ in range(count - 1):
         await (node := world.node(layout=TINY, **settings)).start(wait=False)
-        keeper = node._keeper
-        keeper.me, keeper.window, keeper._holds = first._keeper.me, first._keeper.window, True
-        keeper._rng.setstate(first._keeper._rng.getstate())
-        node._filler.grant(keeper.window)
+        keeper = node.session.keeper
+        keeper.me, keeper.window, keeper._holds = first.session.keeper.me, first.session.keeper.window, True
+        keeper._rng.setstate(first.session.keeper._rng.getstate())
+        node.session.filler.grant(keeper.window)
         nodes.append(node)
     return nodes
 
@@ -37,7 +37,7 @@ async def test_copies_that_had_a_sign_repeat_nothing_and_raise_no_alarm(world, c
     nodes = await copies(world, 4)
     for node in nodes:
         if sign == "hook":
-            node._filler.suspend()
+            node.session.filler.suspend()
         else:
             node.skew[0] = 1.5
     ids = await take_for(1, *nodes)
@@ -76,7 +76,7 @@ async def test_a_copy_whose_original_ran_on_moves_over_quietly(world, caplog):
     world.fields[f"worker:0:{worker}"] = records.encode(
         replace(record, checkpoint_ms=record.checkpoint_ms + 1)
     )
-    node._filler.suspend()
+    node.session.filler.suspend()
     assert node.layout.decode(await node.next_id()).worker == 1 - worker
     assert logged(caplog, logging.ERROR) == []
 
@@ -89,7 +89,7 @@ async def test_a_release_leaves_a_checkpoint_that_a_copy_may_use(world, cause):
     if cause == "twin":
         rewrite(world, record, checkpoint_ms=record.checkpoint_ms + 1)
     elif cause == "hook":
-        node._filler.suspend()
+        node.session.filler.suspend()
     else:
         node.skew[0] = 2
     await node.close()
@@ -141,7 +141,7 @@ async def test_a_call_from_before_the_restore_is_not_waited_for(world):
     node.store.delay_s = 1000
     await asyncio.sleep(3.5)
     node.store.delay_s, began = 0.001, world.loop.time()
-    node._filler.suspend()
+    node.session.filler.suspend()
     await node.next_id()
     assert world.loop.time() - began < 0.01
 

@@ -34,7 +34,7 @@ async def test_a_refused_clock_falls_back_with_one_alarm_and_returns_by_itself(s
     async with node:
         before = await node.next_id()
         clock.step(-3600)
-        clock.advance(2)
+        clock.advance(5)
         assert [await node.next_id(), node.next_id_nowait(), *await node.next_ids(2000)] == list(
             range(100, 2102)
         )
@@ -52,7 +52,7 @@ async def test_past_the_reserved_range_the_node_raises(spare):
     clock, node = refusing_node(**spare | {"fallback_tag": "nearly-out"})
     async with node:
         clock.step(-3600)
-        clock.advance(2)
+        clock.advance(5)
         assert await node.next_ids(2) == [LIMIT - 2, LIMIT - 1]
         with pytest.raises(ClockError, match="left the reserved range"):
             node.next_id_nowait()

@@ -141,7 +141,7 @@ async def test_reading_it_changes_nothing(world):
     node.skew[0] = 100  # and a reading of the wall clock would find a step
 
     def state():
-        filler = node._filler
+        filler = node.session.filler
         return copy.deepcopy([filler.clock.steps, filler._next_tick, filler._windows, filler.ring.has_ids()])
 
     before = state()

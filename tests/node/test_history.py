@@ -117,6 +117,6 @@ async def test_a_damaged_history_is_a_gap(world, on, junk):
 
 @story
 async def test_ids_that_no_lease_covers(world):
-    assert "fallback counter" in (await issuer(world, 1000))["answer"]
+    assert "too small" in (await issuer(world, 1000))["answer"]
     with pytest.raises(InvalidId, match="UUID"):
         await issuer(world, "018f3c5e-7b2a-7c3d-8e4f-0123456789ab")

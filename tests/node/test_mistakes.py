@@ -158,7 +158,7 @@ async def test_a_start_names_its_host_process_and_namespace_and_warns_of_a_short
 @story
 async def test_hash_passes_over_a_worker_id_that_was_used_a_year_ahead(world):
     early = world.node(worker="hash", skew_s=YEAR_S)
-    early.store._wall = early._wall
+    early.store._wall = early.session.filler.clock._wall
     async with early:
         await early.next_id()
     node = await world.start(worker="hash")
@@ -237,9 +237,9 @@ async def test_no_exception_ends_the_keeper(world, caplog, kind):
         raise kind
 
     node = await world.start()
-    on_change, node._keeper.on_change = node._keeper.on_change, fail
+    on_change, node.session.keeper.on_change = node.session.keeper.on_change, fail
     await asyncio.sleep(5)
-    node._keeper.on_change = on_change
+    node.session.keeper.on_change = on_change
     await asyncio.sleep(100)
     assert await node.next_id()
     assert logged(caplog, logging.ERROR) == ["the lease keeper failed, and is restarted"]

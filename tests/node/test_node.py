@@ -229,12 +229,12 @@ async def test_a_step_of_the_nodes_clock_refuses_no_call_and_reaches_no_checkpoi
 
 
 @story
-async def test_a_large_step_asks_the_store_at_once_and_a_confirmed_one_raises(world):
+async def test_a_large_step_that_the_store_confirms_raises(world):
     node = await world.start()
     first = await node.next_id()
     node.skew[0] = -3600
-    node.store._wall = node._wall
-    await asyncio.sleep(0.5)
+    node.store._wall = node.session.filler.clock._wall
+    await asyncio.sleep(3.5)  # an idle node reads its clock when it renews
     with pytest.raises(ClockError, match="set back"):
         await node.next_id()
     await asyncio.sleep(3600)
@@ -277,7 +277,7 @@ async def test_a_log_handler_may_take_an_id(world):
     handler.emit = lambda record: taken.append(node.next_id_nowait())
     logging.getLogger("ringid").addHandler(handler)
     node.skew[0] = -100
-    await asyncio.sleep(1)
+    await asyncio.sleep(3.5)
     logging.getLogger("ringid").removeHandler(handler)
     assert len(taken) == 1
 
@@ -313,7 +313,7 @@ async def test_a_call_whose_time_ran_out_on_a_blocked_loop_takes_what_is_at_hand
     node = await world.start(layout=TINY, max_borrow=0, timeout=0.05)
     node.store.is_cut = True
     node.next_runs_nowait(1_000_000)
-    node._producer._sleeper.wake_in = lambda seconds: None  # so that the timeout is sure to come first
+    node.session.producer._sleeper.wake_in = lambda seconds: None  # so that the timeout is sure to come first
     waiting = [asyncio.create_task(node.next_ids(3)) for _ in range(2)]
     await asyncio.sleep(0)
     world.loop.block(1)
@@ -370,11 +370,11 @@ async def test_a_failing_producer_fails_its_waiters_and_is_restarted(world, capl
     node = await world.start(layout=TINY, max_borrow=0)
     waiting = asyncio.create_task(node.next_ids(1000))
     await asyncio.sleep(0.01)
-    node._filler.refill = lambda most: 1 / 0
+    node.session.filler.refill = lambda most: 1 / 0
     with pytest.raises(Unavailable, match="producer failed: ZeroDivisionError"):
         await waiting
     await asyncio.sleep(5)
-    del node._filler.refill
+    del node.session.filler.refill
     assert len(await node.next_ids(1000)) == 1000
     assert len(warnings(caplog)) == 1
 
@@ -413,7 +413,7 @@ async def test_opening_and_closing_that_overlap(world):
     first, opening, second = await asyncio.gather(
         node.close(), node.start(), node.close(), return_exceptions=True
     )
-    assert (first, type(opening), second, world.record(0).token) == (None, InvalidRequest, None, None)
+    assert (first, type(opening), second, world.record(0).token) == (None, Unavailable, None, None)
     node.store.is_cut = True
     opening = asyncio.create_task(node.start())
     await asyncio.sleep(0.1)
@@ -421,3 +421,14 @@ async def test_opening_and_closing_that_overlap(world):
     with pytest.raises(Unavailable, match="closed"):
         await opening
     assert world.loop.time() < 1
+
+
+@story
+async def test_an_idle_node_wakes_only_for_its_renewals(world):
+    node, turns = await world.start(), []
+    producer, turn = node.session.producer, node.session.producer._turn
+    producer._turn = lambda: turns.append(None) or turn()
+    for _ in range(60):
+        await asyncio.sleep(1)
+        assert node.ring.has_ids()
+    assert len(turns) <= 21

@@ -77,7 +77,7 @@ def test_an_inherited_node_takes_its_own_lease_and_leaves_its_parents_lease_alon
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("place", ["_notify", "_after_fork", "abandon"])
+@pytest.mark.parametrize("place", ["_after_in_child", "catch_up", "_free_locks"])
 def test_a_signal_handler_that_raises_in_the_fork_hook_leaves_the_child_no_id(place):
     parent_pid = os.getpid()
 

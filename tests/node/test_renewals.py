@@ -119,5 +119,5 @@ async def test_a_release_that_is_cancelled_ends_soon_though_the_store_hangs(worl
     node.store.delay_s, node.store.close = 1000, asyncio.Event().wait
     began = world.loop.time()
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(node._keeper.release(0), 0.9)
+        await asyncio.wait_for(node.session.keeper.release(0), 0.9)
     assert world.loop.time() - began < 1.2

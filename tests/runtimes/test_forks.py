@@ -87,7 +87,7 @@ def test_an_older_hook_gets_ids_of_its_own_and_keeps_what_it_opened(tmp_path, so
 
         def hook():
             take()
-            opened.extend([node._running, client._running])
+            opened.extend([node.inner.session, client.inner.session])
 
         opened = []
         os.register_at_fork(after_in_child=hook)
@@ -97,7 +97,7 @@ def test_an_older_hook_gets_ids_of_its_own_and_keeps_what_it_opened(tmp_path, so
 
         def fork():
             if not (pid := os.fork()):
-                assert all(opened) and opened[0] is node._running and opened[1] is client._running
+                assert opened == [node.inner.session, client.inner.session]
             return pid
 
         in_a_child(fork)

@@ -19,12 +19,11 @@ def take():
 AT_LOAD = take()
 
 # Without the hooks, CPython hangs a worker that is forked while another thread waits for the GIL, before any
-# of ringid's code runs there. So ringid's threads wait at a FIFO, with no bytecode on the way to it.
-for source in (ringid.source._source, ringid.source._segments):
-    (parked := threading.Lock()).acquire()
-    steps = map(operator.call, (parked.release, functools.partial(os.open, "gate", os.O_RDONLY)))
-    source._running.thread._loop.call_soon_threadsafe(list, steps)
-    parked.acquire()
+# of ringid's code runs there. So ringid's thread waits at a FIFO, with no bytecode on the way to it.
+(parked := threading.Lock()).acquire()
+steps = map(operator.call, (parked.release, functools.partial(os.open, "gate", os.O_RDONLY)))
+ringid.source._source.counters.inner.session.loop.call_soon_threadsafe(list, steps)
+parked.acquire()
 
 def application(environ, start_response):
     start_response("200 OK", [])

@@ -77,7 +77,7 @@ async def test_a_namespace_that_is_made_again_with_another_layout_is_one_servers
         redis_server.call("FLUSHALL")
         init(redis_url, layout="js53")
         await until(lambda: "has the layout" in str(node.health().cause))
-        node.filler.forget_windows()  # as when its lease has run out
+        node.session.filler.forget_windows()  # as when its lease has run out
         with pytest.raises(Unavailable, match="the namespace has the layout"):
             await Service(node.settings, node).runs(1, None, None)
 

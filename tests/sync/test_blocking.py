@@ -9,6 +9,7 @@ from itertools import chain, count
 import pytest
 
 from ringid import ConfigError, InvalidRequest, SyncClient, SyncNode, SyncSegments, Unavailable, UnknownTag
+from ringid.lifecycle import loop
 from tests.harness.checks import increasing
 from tests.harness.patience import with_growing_timeout
 from tests.harness.processes import wait_until
@@ -100,7 +101,7 @@ def test_a_take_does_not_need_the_background_thread():
             blocked.set()
             release.wait(60)
 
-        pending = node._running.thread.submit(block())
+        pending = loop._submit(block())[1]
         blocked.wait()
         ids = [node.next_id() for _ in range(20_000)] + node.next_ids(20_000)
         assert not pending.is_done
@@ -150,7 +151,7 @@ def test_a_closed_node_refuses_until_it_is_started_again():
         first = node.next_id()
     node.close()
     assert own_threads() == before
-    with pytest.raises(Unavailable, match="SyncNode is closed"):
+    with pytest.raises(Unavailable, match="node is closed"):
         node.next_id()
     with node:
         assert node.next_id() > first
@@ -158,11 +159,10 @@ def test_a_closed_node_refuses_until_it_is_started_again():
 
 @with_growing_timeout
 def test_a_store_that_was_down_is_tried_again(tmp_path, timeout):
-    redis, before = RedisServer(tmp_path), own_threads()
+    redis = RedisServer(tmp_path)
     node = SyncNode(redis.url, timeout=timeout)
     with pytest.raises(Unavailable):
         node.next_id()
-    assert own_threads() == before
     with redis:
         init(redis.url)
         assert node.next_id() > 0
@@ -207,10 +207,10 @@ def test_an_exception_at_any_step_of_a_wait_leaves_the_background_thread_running
 
     with SyncClient(server.url) as client, ThreadPoolExecutor(1) as other:
         for step in range(60):
-            pending = client._running.thread.submit(client.inner.next_id())
+            pending = loop._submit(client.inner.next_id())[1]
             with suppress(KeyboardInterrupt):
                 sys.setprofile(interrupt_at(step))
-                client._running.thread.wait(pending)
+                pending.result()
                 sys.setprofile(None)
             assert other.submit(client.next_id).result(30) > 0
 
@@ -218,11 +218,9 @@ def test_an_exception_at_any_step_of_a_wait_leaves_the_background_thread_running
 def test_closing_from_a_handler_that_interrupted_a_refill_raises_and_then_gives_the_lease_back(store_url):
     node = SyncNode(store_url, layout="default")
     node.next_id()
-    join = node._running.thread._join
-    with node.inner._filler._lock, pytest.raises(Unavailable, match="signal handler"):
+    with node.inner.session.filler._lock, pytest.raises(Unavailable, match="signal handler"):
         node.close()
-    join()
-    assert states(store_url) == {"released"}
+    wait_until(lambda: states(store_url) == {"released"})
 
 
 @with_growing_timeout
@@ -231,7 +229,6 @@ def test_the_error_of_an_interrupted_opening_is_not_kept(tmp_path, timeout):
     node = SyncNode(redis.url, timeout=timeout)
     with interrupted_when(lambda: node.inner.status()["renewal_failures"]):
         node.next_id()
-    wait_until(lambda: node._running.started.has_failed)
     with redis:
         init(redis.url)
         assert node.next_id() > 0
@@ -243,7 +240,7 @@ def test_a_log_handler_that_takes_an_id_does_not_deadlock(caplog):
 
     def take(record):
         try:
-            node.next_id()
+            node.next_ids(1_000_000)
         except Unavailable as error:
             errors.append(error)
         return True

@@ -13,12 +13,13 @@ class Bug(NamedTuple):
 
 
 QUICK = (
-    Bug("empty-forgets-last-id", "tests", "atomic_store(&ring->last_id, id_before(ring, old_cursor));", ""),
-    Bug("child-takes-parents-ids", "tests", "if (is_inherited(ring)) return 0;", ""),
+    Bug("empty-forgets-last-id", "tests", "POKE(ring->last_id, id_before(ring, old_cursor));", ""),
+    Bug("child-takes-parents-ids", "tests", "if (is_copy(ring)) return 0;", ""),
 )
 ALL = (
     *QUICK,
-    Bug("raw-fork-unnoticed", "tests", "#ifdef MADV_WIPEONFORK", "#if 0"),
+    Bug("child-restarts", "tests", "if (number) POKE(ring->born", "POKE(ring->born"),
+    Bug("rough-clock-lags", "tests", "ring->margin_s - offset_s", "-offset_s"),
     Bug("second-id-twice", "tests", "stays ? gone : 0", "stays ? gone - (gone == 2 && wanted == 1) : 0"),
     Bug("live-slot-overwritten", "tests", "slots > ring->size - level_of(ring)", "slots > ring->size"),
     Bug("fresh-at-deadline", "tests", "index >= head || now < PEEK", "index >= head || now <= PEEK"),
@@ -42,7 +43,7 @@ ALL = (
     Bug(
         "empty-in-two-steps",
         "races",
-        "note_left(ring, atomic_exchange(&ring->cursor, PEEK(ring->head) << ring->offset_bits));",
+        "note_left(ring, swap(&ring->cursor, PEEK(ring->head) << ring->offset_bits));",
         "note_left(ring, PEEK(ring->cursor));\nPOKE(ring->cursor, PEEK(ring->head) << ring->offset_bits);",
     ),
 )

@@ -16,7 +16,7 @@ class Snapshot:
     """
 
     def __init__(self, process, has_sign):
-        filler, keeper, tenure = process.node._filler, process.node._keeper, process.tenure
+        filler, keeper, tenure = process.node.session.filler, process.node.session.keeper, process.tenure
         self.settings, self._has_sign = process.settings, has_sign
         self._me, self._window = keeper.me, keeper.window
         self._tenure = replace(tenure, tokens=set(tenure.tokens), proposed=set(tenure.proposed))
@@ -26,7 +26,11 @@ class Snapshot:
             self._me = replace(keeper.me, holder="twin")
 
     def restore_into(self, process):
-        filler, keeper, close_filler = process.node._filler, process.node._keeper, process.node._filler.close
+        filler, keeper, close_filler = (
+            process.node.session.filler,
+            process.node.session.keeper,
+            process.node.session.filler.close,
+        )
         keeper.me, keeper.window, keeper._holds = self._me, self._window, True
         filler.floor_ms, filler.close = self.used_ms, lambda reason: max(close_filler(reason), self.used_ms)
         process.node.store.may_create = True
@@ -49,9 +53,9 @@ async def snapshot_restored(world, rng, host):
     else:
         world.referee.restored(process.tenure, snapshot.used_ms)
     if sign == "a hook":
-        process.node._filler.suspend()
+        process.node.session.filler.suspend()
     elif sign == "a jump":
-        process.node._filler.observe_clock()  # or a step back that it has yet to see would hide the jump
+        process.node.session.filler.observe_clock()  # or an unseen step back would hide the jump
         host.clock.step(step_s)
         await process.call("thread", rng, "nowait")
     if other.process:

@@ -12,6 +12,7 @@ from tests.harness.simulator.trace import without_pid
 from tests.harness.virtual import VirtualLoop
 
 MAX_BATCH_TICKS = 120
+LAST_LOOK_S = 0.0011  # a deadline is never looked at sooner than a millisecond after the last look
 MAX_STORE_CALLS_TO_CLOSE = 32
 
 
@@ -60,13 +61,13 @@ class Process:
             rng=branch(self._rng),
             **self.settings,
         )
-        self.node.starts_short = host.starts_short
+        self.node.carryover.starts_short = host.starts_short
         world.spawn(self.loop, self._live())
 
     @property
     def tracked_clock(self):
         """Fresh is promised by the node's tracked time, and `status()` would refill the ring."""
-        return self.node._filler.clock
+        return self.node.session.filler.clock
 
     def _read_wall(self):
         if self.node:
@@ -161,7 +162,7 @@ class Process:
         first_offset, called_mono = len(self._offsets_ms) - 1, self.loop.time()
         drops = tenure.drops
         try:
-            with referee.deadline(self.loop, f"a call by {caller}", settings.timeout):
+            with referee.deadline(self.loop, f"a call by {caller}", settings.timeout + LAST_LOOK_S):
                 ids = await self._take(rng, kind)
         except (Unavailable, ConfigError) as error:
             self._check_expected(error)

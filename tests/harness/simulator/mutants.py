@@ -275,7 +275,7 @@ MUTANTS = [
         "honest",
         0,
         "node/producer.py",
-        "asyncio.timeout(self._settings.timeout)",
+        "running_timeout(self._settings.timeout)",
         "asyncio.timeout(None)",
     ),
     Mutant(

@@ -1,56 +1,67 @@
-"""What a `Segments` has while it is open. All of it belongs to one event loop in one process."""
+"""What a `Segments` owns while it is open."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
+from ringid._util.deadline_clock import running_timeout
 from ringid._util.tasks import Tasks
 from ringid.counters.allocator import Allocator
 from ringid.counters.base import Counters
 from ringid.counters.directory import Directory
 from ringid.counters.fetcher import Fetcher
 from ringid.errors import RingIdError, Unavailable
+from ringid.lifecycle import process
 
 MAX_BACKGROUND_LOOKUPS = 1024
-CLOSED = "this Segments is closed"
 
 
-class Opening:
+class SegmentsSession:
     def __init__(self, table: Counters) -> None:
-        self.loop, self.pid = asyncio.get_running_loop(), os.getpid()
-        self._table = table
-        self._tasks = Tasks()
-        self.directory = Directory(table, self._tasks)
-        self._allocator = Allocator(table, self._tasks)
+        self.table = table
         self.fetchers: dict[str, Fetcher] = {}
         self.takers: dict[str, Callable[[], int | None]] = {}
-        self.looking_up: set[str] = set()
-        self._is_closed = False
+        self._process = process.current()
+        self._stopped: Unavailable | None = None
+        self._forget_loop()
 
-    def take_over(self, other: "Opening") -> None:
-        """Keep the IDs that were fetched on a loop that has stopped, so that they leave no gap."""
-        self.directory.tags = other.directory.tags | other.fetchers.keys()
-        for tag, fetcher in other.fetchers.copy().items():
+    def _forget_loop(self) -> None:
+        self._tasks = Tasks()
+        self.directory = Directory(self.table, self._tasks)
+        self._allocator = Allocator(self.table, self._tasks)
+        self.looking_up: set[str] = set()
+
+    def run_here(self) -> None:
+        """The IDs that were fetched on an earlier loop are kept, so that they leave no gap."""
+        tags, earlier = self.directory.tags, self.fetchers
+        self.loop, self.fetchers = asyncio.get_running_loop(), {}
+        self._tasks.abandon()
+        self._forget_loop()
+        self.directory.tags = tags | earlier.keys()
+        for tag, fetcher in earlier.copy().items():
             self._add(tag).take_over(fetcher)
 
+    def stop(self, reason: Unavailable) -> None:
+        self._stopped = reason
+        self.takers.clear()
+
     async def close(self) -> None:
-        self._is_closed = True
+        assert self._stopped
         for fetcher in list(self.fetchers.values()):
-            fetcher.close(Unavailable(CLOSED))
-        self.directory.close(Unavailable(CLOSED))
-        self._allocator.close(Unavailable(CLOSED))
+            fetcher.close(self._stopped)
+        self.directory.close(self._stopped)
+        self._allocator.close(self._stopped)
         await self._tasks.close()
-        await self._table.close()
+        await self.table.close()
 
     def check(self) -> None:
-        if self._is_closed:
-            raise Unavailable(CLOSED)
-        if self.pid != os.getpid():
+        if self._stopped:
+            raise Unavailable(*self._stopped.args)
+        if self._process.is_forked:
             raise Unavailable("the process forked during the call, so its result is the parent's")
 
     def known(self, tag: str) -> Fetcher | None:
-        if tag not in self.takers and (tag in self.directory.tags or self._table.makes_tags):
+        if tag not in self.takers and (tag in self.directory.tags or self.table.makes_tags):
             self.check()
             return self._add(tag)
         return self.fetchers.get(tag)
@@ -98,10 +109,10 @@ class Opening:
     async def deadline(self, seconds: float, tag: str | None = None) -> AsyncIterator[None]:
         self.check()
         try:
-            async with asyncio.timeout(seconds):
+            async with running_timeout(seconds):
                 yield
         except TimeoutError:
-            cause = (tag and self.cause(tag)) or self._allocator.delay_cause(tag) or self._table.delay_cause()
+            cause = (tag and self.cause(tag)) or self._allocator.delay_cause(tag) or self.table.delay_cause()
             raise Unavailable(f"gave up after {seconds:g} s: {cause}") from None
         except Unavailable:
             self.check()
