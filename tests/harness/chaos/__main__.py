@@ -39,6 +39,8 @@ def main():
     length.add_argument("--minutes", type=float)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: a random one")
     parser.add_argument("--store", choices=STORES, default="redis", help="default: redis")
+    old = "how many of the nodes run the last release; default: 0"
+    parser.add_argument("--old-nodes", type=int, choices=range(terms.NODES), default=0, help=old)
     parser.add_argument("--record", action="store_true", help="put the result in docs/design/verification.md")
     options = parser.parse_args()
     seconds = options.seconds if options.minutes is None else options.minutes * 60
@@ -53,14 +55,14 @@ def main():
     )
     print(f"logs are in {folder}, and stay there if the run fails", file=sys.stderr)
     try:
-        report = asyncio.run(run(folder, options.seed, seconds, options.store))
+        report = asyncio.run(run(folder, options.seed, seconds, options.store, old_nodes=options.old_nodes))
     except MissingProgram as error:
         return str(error)
     except KeyboardInterrupt:
         return 130
     print(summary(report))
     if options.record:
-        results.record(options.store, options.seed, seconds, report)
+        results.record(options.store, options.seed, seconds, report, old_nodes=options.old_nodes)
     if not report["failures"]:
         shutil.rmtree(folder)
     return bool(report["failures"])

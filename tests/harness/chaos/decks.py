@@ -2,7 +2,7 @@
 
 from random import Random
 
-from tests.harness.chaos import faults, postgres_faults, redis_faults, sentinel_faults, store_faults
+from tests.harness.chaos import database_faults, faults, redis_faults, sentinel_faults, store_faults
 from tests.harness.chaos.terms import NODES
 
 MEAN_GAP_S = 2
@@ -27,11 +27,12 @@ REDIS = (
     redis_faults.restart_empty,
     redis_faults.sent_to_a_writable_replica,
 )
-POSTGRES = (
-    postgres_faults.crash,
-    postgres_faults.restore_an_old_dump,
-    postgres_faults.fail_over_to_a_lagging_replica,
+ANY_DATABASE = (
+    database_faults.crash,
+    *(database_faults.restart_the_database_cleanly,) * 2,
+    database_faults.restore_an_old_dump,
 )
+POSTGRES = (*ANY_DATABASE, database_faults.fail_over_to_a_lagging_replica)
 SENTINEL = (
     sentinel_faults.strand_the_primary,
     sentinel_faults.freeze_the_primary,
@@ -42,6 +43,7 @@ DECKS = {
     "redis": _HOSTS + ANY_STORE + REDIS,
     "sentinel": (*(fault for fault in _HOSTS if fault not in _LINKS), *SENTINEL),
     "postgresql": _HOSTS + ANY_STORE + POSTGRES,
+    "mariadb": _HOSTS + ANY_STORE + ANY_DATABASE,
 }
 
 

@@ -14,8 +14,9 @@ def check_page(store, page=PAGE):
     around_results(page, f"chaos on {store}")
 
 
-def record(store, seed, seconds, report, page=PAGE):
+def record(store, seed, seconds, report, page=PAGE, old_nodes=0):
     length = f"--seconds {seconds:g}" if seconds % 60 else f"--minutes {seconds / 60:g}"
+    length += f" --old-nodes {old_nodes}" if old_nodes else ""
     failures, seen = report["failures"], report["seen"]
     text = (
         f"`scripts/chaos --store {store} {length} --seed {seed}` dealt {report['faults'].total():,} faults. "

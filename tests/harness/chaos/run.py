@@ -20,8 +20,8 @@ SIGNS = {
 }
 
 
-async def run(folder, seed, seconds, store="redis", deck=None):
-    async with open_stage(folder, store) as stage:
+async def run(folder, seed, seconds, store="redis", deck=None, old_nodes=0):
+    async with open_stage(folder, store, old_nodes) as stage:
         done = await _inject(stage, decks.plan(deck or decks.DECKS[store], seed, seconds), seconds)
         stuck = await _stop_those_that_serve(stage)
         caller_code = await asyncio.to_thread(stage.caller.stop)

@@ -13,7 +13,8 @@ from ringid import admin
 from tests.harness.chaos import checker, stores, terms
 from tests.harness.processes import ROOT, MissingProgram, Process, clean_env
 from tests.harness.proxy import Proxy
-from tests.harness.servers import NodeServer
+from tests.harness.servers import RINGID, NodeServer
+from tests.release.versions import extract_release
 
 SETTINGS = {
     "layout": f"time=41,worker={terms.WORKER_BITS},sequence={terms.SEQUENCE_BITS},"
@@ -70,7 +71,7 @@ class Link(Proxy):
 class Host:
     """A ringid node and, on Redis, a recipe node. They share a wall clock, a link and every signal."""
 
-    def __init__(self, folder, index, store, recipe_checker):
+    def __init__(self, folder, index, store, recipe_checker, release):
         self.index, self.lives = index, 0
         self.life_file, self._clock_file = folder / f"life-{index}", folder / f"clock-{index}"
         self.locks = defaultdict(asyncio.Lock)
@@ -86,6 +87,8 @@ class Host:
         settings = {f"RINGID_{name.upper()}": str(value) for name, value in SETTINGS.items()}
         settings["RINGID_NO_EXTENSIONS"] = str(index % 2)  # every second node has the Python ring
         self.node = NodeServer(folder, "--url", url, env=clock | settings)
+        if release:
+            self.node.command = release.command("ringid", *self.node.command[len(RINGID) :])
         self._recipes = []
         if recipe_checker:
             pipe, log = recipe_checker.pipe, folder / f"recipe-{index}.log"
@@ -134,7 +137,7 @@ class Stage:
 
 
 @asynccontextmanager
-async def open_stage(folder, kind):
+async def open_stage(folder, kind, old_nodes=0):
     async with AsyncExitStack() as stack:
         checkers = {name: Checker() for name in (("ringid", "recipe") if kind == "redis" else ("ringid",))}
         for each in checkers.values():
@@ -143,9 +146,9 @@ async def open_stage(folder, kind):
         store = stack.enter_context(stores.STORES[kind](folder))
         stage = Stage(folder, store, checkers)
         await admin.init(store.url(store.server.port), assume_new=True, **SETTINGS | {"timeout": 60})
-        targets = []
+        targets, release = [], old_nodes and extract_release(folder / "release")
         for index in range(terms.NODES):
-            host = Host(folder, index, store, checkers.get("recipe"))
+            host = Host(folder, index, store, checkers.get("recipe"), index < old_nodes and release)
             await stack.enter_async_context(host.to_store)
             await stack.enter_async_context(host.from_clients)
             stack.callback(host.kill)

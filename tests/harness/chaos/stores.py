@@ -1,10 +1,9 @@
 """The store of a run: its server, and what the faults that suit any store need of it."""
 
 import asyncio
-import json
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
-from tests.harness.databases import PostgresServer
+from tests.harness.databases import MariaDbServer, PostgresServer
 from tests.harness.servers import RedisServer
 from tests.harness.topologies import WithSentinel, stranded
 
@@ -71,11 +70,9 @@ class Sentinel(Store):
         self.server.call("FLUSHALL")
 
 
-class Postgres(Store):
-    title = "PostgreSQL"
-
+class Database(Store):
     def __enter__(self):
-        self.use(PostgresServer(self.folder))
+        self.use(self.kind(self.folder))
         return self
 
     def url(self, port):
@@ -85,9 +82,22 @@ class Postgres(Store):
         self.server.execute("DROP TABLE IF EXISTS ringid_lease")
 
     def overwrite(self, fields):
-        with self.server.connect() as db, db.transaction():
-            db.execute("LOCK TABLE ringid_lease")
-            db.execute("UPDATE ringid_lease SET value = %s::jsonb ->> field", [json.dumps(fields)])
+        with closing(self.server.connect()) as db, db.cursor() as cursor:
+            for statement in ("BEGIN", self.lock_table, "UPDATE ringid_lease SET value = NULL"):
+                cursor.execute(statement)
+            for field, value in fields.items():
+                cursor.execute("UPDATE ringid_lease SET value = %s WHERE field = %s", (value, field))
+            cursor.execute("COMMIT")
 
 
-STORES = {"redis": Redis, "sentinel": Sentinel, "postgresql": Postgres}
+class Postgres(Database):
+    title, kind = "PostgreSQL", PostgresServer
+    lock_table, restore_options = "LOCK TABLE ringid_lease", ("--single-transaction",)
+
+
+class MariaDb(Database):
+    title, kind = "MariaDB", MariaDbServer
+    lock_table, restore_options = "SELECT * FROM ringid_lease FOR UPDATE", ()
+
+
+STORES = {"redis": Redis, "sentinel": Sentinel, "postgresql": Postgres, "mariadb": MariaDb}
