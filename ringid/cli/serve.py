@@ -21,7 +21,6 @@ from ringid.errors import ConfigError
 from ringid.node import Node
 from ringid.protocol import DEFAULT_PORT
 from ringid.server.access import Tokens
-from ringid.server.connections import RESERVED_FILES
 from ringid.server.listener import Listener
 from ringid.server.resp import RespServer
 from ringid.server.rpc import TcpServer
@@ -116,7 +115,6 @@ def serve(
         servers["http"] = HttpServer(service)
     if resp:
         servers["resp"] = RespServer(service)
-    files.allow_open_files(len(servers) * max_connections + 2 * RESERVED_FILES)
     run(_serve(service, servers, addresses, read_secrets))
 
 

@@ -7,9 +7,9 @@ it is turned away, and a health check can be answered.
 from __future__ import annotations
 
 import asyncio
-import sys
 from typing import TYPE_CHECKING
 
+from ringid._util.files import allow_open_files
 from ringid.errors import Unauthorized, Unavailable
 from ringid.server.service import Service
 
@@ -18,15 +18,6 @@ if TYPE_CHECKING:
 
 MAX_HELD_BYTES = 32 * 1024 * 1024  # over all its connections
 RESERVED_FILES = 256  # for the store, the database and the spare places, but at most half of all
-
-
-def _most_files() -> int:
-    if sys.platform == "win32":
-        return sys.maxsize
-    import resource
-
-    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return sys.maxsize if soft == resource.RLIM_INFINITY else soft
 
 
 class OpenConnections:
@@ -46,7 +37,7 @@ class OpenConnections:
         The system hands out the lowest free descriptor. So while no connection keeps a high one, those
         stay free for the lease, however many listeners there are.
         """
-        most, files = self.service.limits.max_connections, _most_files()
+        most, files = self.service.limits.max_connections, allow_open_files(descriptor + 2 * RESERVED_FILES)
         reserve = min(RESERVED_FILES, files // 2)
         served = len(self.connections) + len(self.opening) - len(self._spares)
         self.opening[connection] = opening

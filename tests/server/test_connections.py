@@ -33,6 +33,16 @@ def test_at_the_limit_probes_are_answered_however_many_others_wait(start, caplog
     assert caplog.text.count("turned a connection away: the server has its limit of 2 connections") == 1
 
 
+def test_the_limit_on_open_files_is_raised_as_connections_need(tmp_path):
+    with NodeServer(tmp_path, "--url", "memory://", http=True) as server, ExitStack() as stack:
+        process = psutil.Process(server.popen.pid)
+        process.rlimit(psutil.RLIMIT_NOFILE, (FILES, process.rlimit(psutil.RLIMIT_NOFILE)[1]))
+        for _ in range(2 * FILES):
+            wire = stack.enter_context(socket.create_connection(("127.0.0.1", server.http_port), timeout=60))
+        wire.sendall(get("/v1/id"))
+        assert wire.recv(12) == b"HTTP/1.1 200"
+
+
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_when_connections_would_take_every_descriptor_probes_and_renewals_go_on(tmp_path, scheme):
     """Under TLS the peers never begin their handshakes."""
