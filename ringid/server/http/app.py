@@ -1,5 +1,7 @@
 """Every route in one table, and those for operators' machines: the health checks and the metrics."""
 
+import asyncio
+
 from ringid.errors import InvalidRequest
 from ringid.server import metrics
 from ringid.server.access import EVERYTHING, Permit
@@ -19,6 +21,7 @@ class App:
         self._probes = Probes(service)
         self.recorder = Recorder(service)
         self.page = PageView(service, self._probes, self.recorder)
+        self._scraping = asyncio.Lock()
         self.routes = {  # a final * stands for any text
             **v1.routes(service),
             **leaf.routes(service),
@@ -53,4 +56,5 @@ class App:
     async def _metrics(self, request: Request, permit: Permit) -> Response:
         permit.check(None)
         is_ready = await self._probes.trouble() is None
-        return reply(metrics.render(self._service, is_ready), metrics.CONTENT_TYPE)
+        async with self._scraping:
+            return reply(await metrics.render(self._service, is_ready), metrics.CONTENT_TYPE)

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from ringid.server import metrics
 from tests.harness.processes import ROOT, free_port, program, wait_until
 
 RULES = ROOT / "monitoring" / "alerts.yml"
@@ -44,7 +45,7 @@ def test_metrics_count_what_happened(used):
         ("ringid_state", "ready"): 1,
         ("ringid_state", "degraded"): 0,
         ("ringid_ids_issued_total",): 42,
-        ("ringid_ring_slots",): 1024,
+        ("ringid_ring_slots",): used.service.settings.ring_size,
         ("ringid_lease_seconds",): 60,
         ("ringid_errors_total", "UnknownTag"): 1,
         ("ringid_errors_total", "Unavailable"): 0,
@@ -55,6 +56,15 @@ def test_metrics_count_what_happened(used):
     assert 30 < found["ringid_lease_left_seconds",] <= 60
     assert all(name.startswith("ringid_") for name, *_ in found)
     promtool("check", "metrics", input=used.get("/metrics").content)
+
+
+def test_many_tags_are_written_in_pieces_that_make_one_valid_text(start, monkeypatch):
+    monkeypatch.setattr(metrics, "TAGS_PER_PIECE", 2)
+    site = start(tags=dict.fromkeys("abcde", 1))
+    for tag in "abcde":
+        site.get(f"/v1/id?tag={tag}")
+    assert [scrape(site)["ringid_segment_ids_left", tag] for tag in "abcde"] == [999] * 5
+    promtool("check", "metrics", input=site.get("/metrics").content)
 
 
 def test_a_node_on_its_fallback_is_ready_and_says_so(start, tmp_path):
@@ -97,5 +107,5 @@ def test_every_alert_is_tested_and_the_manual_lists_exactly_the_alerts_and_metri
     alerts = {rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]}
     assert set(re.findall(r"alertname: (\w+)", RULES.with_name("alerts_test.yml").read_text())) == alerts
     assert set(re.findall(r"`(Ringid\w+)`", manual)) == alerts
-    metrics = {name for name, *_ in scrape(used) if not name.startswith("ringid_process_")}
-    assert set(re.findall(r"`(ringid_\w+)`", manual)) == metrics
+    names = {name for name, *_ in scrape(used) if not name.startswith("ringid_process_")}
+    assert set(re.findall(r"`(ringid_\w+)`", manual)) == names
