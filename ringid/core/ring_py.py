@@ -321,7 +321,6 @@ class LockedRing(Ring):
         locks.holding(self._locked(), super()._retire, slot)
 
 
-_now = real_monotonic
 _NO_SHORTCUT = _NOTHING, -math.inf, -math.inf, process.IMPORTER.mark, 0
 
 
@@ -329,7 +328,8 @@ class Taker:
     """`take(gene, tag)` takes one ID from a ring, and else calls `behind` or returns None.
 
     A second frame would cost a third more, so `take` and `as_method` each spell out the shortcut: a slot's
-    IDs, how long they may be taken by either clock, and the mark that shows a copy of the process.
+    IDs, the wall times between which they may be taken, and the mark that shows a copy of the process. A step
+    of the clock leaves that short span, so the shortcut needs no second clock.
     """
 
     __slots__ = ("_attached", "shortcut", "take")
@@ -339,8 +339,8 @@ class Taker:
         self._attached: tuple[Ring | None, float] = (None, math.inf)
 
         def take(gene: int | None = None, tag: str | None = None) -> int | None:
-            ids, stale_at, look_at, mark, born = self.shortcut
-            if gene is None is tag and mark[0] == born and quick_wall() < look_at and _now() < stale_at:
+            ids, since, until, mark, born = self.shortcut
+            if gene is None is tag and mark[0] == born and since <= quick_wall() < until:
                 for id in ids:
                     return id
             if (found := self.move_on(gene, tag)) is None and behind:
@@ -358,11 +358,11 @@ class Taker:
         if gene is not None or ring.clock is not real_monotonic or not ring.process.shows_forks:
             return ring.take(gene)
         # Read before the take, which looks at the process. A jump after that is more than the time allowed.
-        look_at, born = real_wall() + process.DRIFT_S, ring.born
+        since, born = real_wall(), ring.born
         if (id := ring.take()) is not None:
             slot = ring.slot
-            stale_at = min(slot.stale_at, real_monotonic() + process.DRIFT_S)
-            self.shortcut = slot.ids, stale_at, look_at, ring.process.mark, born
+            lasts_s = min(slot.stale_at - real_monotonic(), process.DRIFT_S)
+            self.shortcut = slot.ids, since, since + lasts_s, ring.process.mark, born
         return id
 
     def attach(self, ring: Ring | None, until: float = math.inf, /) -> None:
@@ -376,8 +376,8 @@ def as_method(behind: Callable[..., int]) -> Callable[..., int]:
     """`take` of the object's own taker, with the method `behind`."""
 
     def take(self: Any, gene: int | None = None, tag: str | None = None) -> int:
-        ids, stale_at, look_at, mark, born = self._taker.shortcut
-        if gene is None is tag and mark[0] == born and quick_wall() < look_at and _now() < stale_at:
+        ids, since, until, mark, born = self._taker.shortcut
+        if gene is None is tag and mark[0] == born and since <= quick_wall() < until:
             for id in ids:
                 return id  # type: ignore[no-any-return]
         if (found := self._taker.move_on(gene, tag)) is None:
