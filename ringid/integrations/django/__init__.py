@@ -9,6 +9,7 @@ require("django", "django")
 
 from django.db import models  # noqa: E402
 
+from ringid.integrations.django import sequences as sequences  # noqa: E402 - it extends migrations
 from ringid.integrations.django.fields import IdField  # noqa: E402
 from ringid.integrations.django.operations import FillIds, ReplaceKeys  # noqa: E402
 from ringid.integrations.django.public import PublicIdField, public_id_converter  # noqa: E402

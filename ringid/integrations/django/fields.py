@@ -4,7 +4,6 @@ Django tries an UPDATE first only for a row that has a key, so a new ID never ov
 that is given an old key is restored. `bulk_create` likewise reads keys back only for rows that had none.
 """
 
-from importlib import import_module
 from typing import Any, Self
 
 from django.db import models
@@ -24,7 +23,6 @@ class IdField(models.BigIntegerField):  # type: ignore[misc]
     non_db_attrs = (*models.BigIntegerField.non_db_attrs, "gene")
 
     def __init__(self, *args: Any, gene: str | None = None, **options: Any) -> None:
-        import_module("ringid.integrations.django.sequences")  # which imports this class
         self.gene = gene
         super().__init__(*args, **_OPTIONS | options)
 

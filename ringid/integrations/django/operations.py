@@ -12,6 +12,7 @@ from typing import Any
 from django.db import DataError, models, transaction
 from django.db.backends.utils import strip_quotes, truncate_name
 from django.db.migrations.operations.base import Operation
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 import ringid
@@ -50,7 +51,7 @@ class _InBatches(Operation):  # type: ignore[misc]
         if not isinstance(field, IdField):
             raise InvalidRequest(f"{field} is a {type(field).__name__}: make it an IdField first")
         needed = filter(None, ("pk", self.time_from, field.gene))
-        rest = every = rows.filter(**lacking).order_by("pk").only(*needed)
+        rest = every = rows.filter(**lacking).order_by("pk").values_list(*needed, named=True)
         while batch := list(rest[: self.batch_size]):
             if self.time_from:
                 yield list(_ids_at(self.time_from, batch, field, rows).items())
@@ -158,7 +159,8 @@ def _ids_at(time_from: str, batch: list[Any], field: IdField, rows: Any) -> dict
     waiting = [(row, _with_zone(getattr(row, time_from))) for row in batch]
     while waiting:
         wanted = [(row, _id_at(layout, time, row, field)) for row, time in waiting]
-        holding = rows.filter(**{f"{field.name}__in": [id for _, id in wanted]})
+        listed = RawSQL(", ".join(f"{id:d}" for _, id in wanted), ())  # Django is slow over each parameter
+        holding = rows.filter(**{f"{field.name}__in": listed})
         taken, waiting = set(holding.values_list(field.name, flat=True)), []
         for row, id in wanted:
             if id in taken or id in keys:
@@ -173,7 +175,7 @@ def _id_at(layout: ringid.Layout, time: Any, row: Any, field: IdField) -> int:
         gene = checked_gene(field.gene, getattr(row, field.gene)) if field.gene else None
         return layout.id_at(time, row.pk, gene)
     except InvalidRequest as error:
-        raise InvalidRequest(f"{row._meta.label} with the key {show(row.pk)}: {error}") from None
+        raise InvalidRequest(f"{field.model._meta.label} with the key {show(row.pk)}: {error}") from None
 
 
 def _with_zone(time: Any) -> Any:
