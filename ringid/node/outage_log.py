@@ -29,7 +29,7 @@ class OutageLog:
             log.warning(
                 "cannot renew the lease: %s. The node can issue IDs for %.0f s more, and keeps trying. "
                 "A restart would not help, since a new process needs the store to start",
-                *(error, left_s),
+                *(str(error).rstrip("."), left_s),
                 exc_info=is_bug,
             )
 

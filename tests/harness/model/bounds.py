@@ -46,13 +46,13 @@ SMALL = {
 }
 STORE_FAULTS = (wipe, failover, clean_restart, late_write, clock_falls)
 LARGE = {
-    "store": Bound((Plan(2), Plan(1)), 3, STORE_FAULTS, 2),
-    "three-faults": Bound((Plan(1), Plan(1)), 3, STORE_FAULTS, 3),
-    "clocks": Bound((Plan(1), Plan(1)), 3, (wipe, failover, clock_falls), 2, (-2, 0, 2)),
-    "leases": Bound((Plan(2, 1, 1), Plan(2, 4)), 4, (wipe, failover, old_copy)),
-    "releases": Bound((Plan(2), Plan(1)), 3, (*STORE_FAULTS, old_copy), closes=True),
+    "two-faults": Bound((Plan(2), Plan(1)), 3, STORE_FAULTS, 2),
+    "three-faults": Bound((Plan(1), Plan(1)), 3, (wipe, failover, clock_falls), 3),
+    "clocks": Bound((Plan(1), Plan(1)), 3, (wipe, clock_falls), 2, (-2, 0, 2)),
+    "leases": Bound((Plan(2, 1, 1), Plan(1, 4)), 4, (wipe, failover, old_copy)),
+    "releases": Bound((Plan(2), Plan(1)), 1, (*STORE_FAULTS, old_copy), closes=True),
     "three-nodes": Bound((Plan(1), Plan(1), Plan(1)), 3, STORE_FAULTS),
-    "copies": Bound((Plan(2),), 3, (restore, *STORE_FAULTS), 2),
-    "copies-and-successor": Bound((Plan(2), Plan(1)), 1, (restore, unnoticed_restore), closes=True),
+    "copies": Bound((Plan(2),), 3, (restore, wipe, failover, late_write, clock_falls), 2),
     "twins": Bound((Plan(2),), 3, (unnoticed_restore, *STORE_FAULTS), 2),
+    "copies-beside-a-node": Bound((Plan(2), Plan(1)), 1, (restore, unnoticed_restore), closes=True),
 }

@@ -94,7 +94,7 @@ MUTANTS = [
         "renewal-while-fence-due",
         "A holder renews without fencing first",
         "invariant",
-        10,
+        291,
         "core/lease.py",
         "if step := mend_header(view, me):",
         "if own_worker(view, me) is None and (step := mend_header(view, me)):",
