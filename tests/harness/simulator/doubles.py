@@ -26,11 +26,8 @@ class Snapshot:
             self._me = replace(keeper.me, holder="twin")
 
     def restore_into(self, process):
-        filler, keeper, close_filler = (
-            process.node.session.filler,
-            process.node.session.keeper,
-            process.node.session.filler.close,
-        )
+        filler, keeper = process.node.session.filler, process.node.session.keeper
+        close_filler = filler.close
         keeper.me, keeper.window, keeper._holds = self._me, self._window, True
         filler.floor_ms, filler.close = self.used_ms, lambda reason: max(close_filler(reason), self.used_ms)
         process.node.store.may_create = True

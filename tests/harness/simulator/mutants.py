@@ -190,10 +190,10 @@ MUTANTS = [
         "unique",
         33,
         "core/filler.py",
-        "            windows = [\n",
-        "            starts = [old.start_ms for old in self._windows if old.worker == window.worker]\n"
-        "            window = replace(window, start_ms=min([window.start_ms, *starts]))\n"
-        "            windows = [\n",
+        "        windows = [\n",
+        "        starts = [old.start_ms for old in self._windows if old.worker == window.worker]\n"
+        "        window = replace(window, start_ms=min([window.start_ms, *starts]))\n"
+        "        windows = [\n",
     ),
     Mutant(
         "window-starts-a-tick-early",
@@ -392,7 +392,7 @@ MUTANTS = [
         "covered",
         1,
         "core/filler.py",
-        "self.suspension = object()",
-        "pass",
+        "self.suspension = object()\n        with",
+        "with",
     ),
 ]
