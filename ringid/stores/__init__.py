@@ -11,34 +11,33 @@ def open_store(settings: Settings, wall: ReadClock = real_wall) -> Store:
     """The store that `settings.url` names. Nothing connects yet. A local store's clock is `wall`."""
     if settings.url is None:
         raise ConfigError("no url is set: pass one or set RINGID_URL, such as redis://localhost:6379")
-    scheme = urls.scheme_of(settings.url)
+    try:
+        return _open(settings.url, settings, wall)
+    except ValueError as expected:
+        raise urls.bad_url(settings.url, str(expected)) from None
+
+
+def _open(url: str, settings: Settings, wall: ReadClock) -> Store:
+    scheme = urls.scheme_of(url)
     if scheme in urls.REDIS_SCHEMES:
         from ringid.stores.redis import RedisStore
 
-        return RedisStore(settings.url, settings.namespace, settings.durable, settings.replicas)
+        return RedisStore(url, settings.namespace, settings.durable, settings.replicas)
     if scheme not in urls.STORE_SCHEMES:
         stores = "redis://, postgresql://, mysql://, sqlite:/// or memory://"
-        raise urls.bad_url(settings.url, f"a store ({stores}), not a server, which needs a Client")
+        raise ValueError(f"a store ({stores}), not a server, which needs a Client")
     if settings.replicas:
         raise ConfigError(f"replicas is {settings.replicas}, but only Redis has replicas to wait for")
     if dialect := urls.SQL_DIALECTS.get(scheme):
-        return _open_database(dialect, settings.url, settings)
+        from ringid.stores.mysql import MysqlStore
+        from ringid.stores.postgres import PostgresStore
+
+        kind = MysqlStore if dialect == "mysql" else PostgresStore
+        return kind(url, settings.namespace, settings.durable)
     if scheme == "sqlite":
         from ringid.stores.sqlite import SqliteStore
 
-        return SqliteStore(settings.url, settings.namespace, wall)
+        return SqliteStore(url, settings.namespace, wall)
     from ringid.stores.memory import MemoryStore
 
-    return MemoryStore(settings.url, settings.namespace, wall)
-
-
-def _open_database(dialect: str, url: str, settings: Settings) -> Store:
-    from ringid.stores.mysql import MysqlStore
-    from ringid.stores.postgres import PostgresStore
-
-    try:
-        return (MysqlStore if dialect == "mysql" else PostgresStore)(
-            url, settings.namespace, settings.durable
-        )
-    except ValueError as error:
-        raise urls.bad_url(url, str(error)) from None
+    return MemoryStore(url, settings.namespace, wall)

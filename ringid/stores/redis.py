@@ -140,7 +140,7 @@ class RedisStore(Store):
         now_ms, incarnation, found, attached, role = await self._eval(
             _READ, self.key, self._incarnation_check, *fields or ()
         )
-        is_exposed = attached > self._replicas and not self._primary.has_witnesses
+        is_exposed = attached > self._replicas and not self._primary.mode
         self.risks = [_UNCONFIRMED.format(attached, self._replicas)] if is_exposed else []
         return Reading(now_ms, incarnation, as_dict(found), role != "master")
 

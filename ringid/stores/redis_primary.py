@@ -38,11 +38,7 @@ CLOSE_TIMEOUT_S = 0.1  # TLS waits for a goodbye, which a frozen server never sa
 _NO_SETINFO: dict[str, Any] = dict.fromkeys(
     ["driver_info"] if "driver_info" in inspect.signature(Redis).parameters else ["lib_name", "lib_version"]
 )
-_REMEDIES = {
-    "sentinel": "let this host reach the others; if some are gone for good, take them out of the URL and run "
-    "SENTINEL RESET on the rest",
-    "cluster": "let this host reach the others",
-}
+_FORGET = "; if some are gone for good, take them out of the URL and run SENTINEL RESET on the rest"
 
 
 class _Ballot(NamedTuple):
@@ -57,7 +53,6 @@ class Primary:
         self._url = redis_url.parse(url)
         self.mode = self._url.mode
         self.database: int = self._url.options["db"]
-        self.has_witnesses = False  # hosts other than the primary have a vote
         self._slot = key_slot(key.encode())
         self._address: Address | None = None
         self._seeds = list(dict.fromkeys(self._url.seeds))
@@ -105,7 +100,9 @@ class Primary:
 
     async def _elect(self) -> Address:
         """Asks no more hosts than a majority needs, and next time asks those first."""
-        ask = self._ask_sentinel if self.mode == "sentinel" else self._ask_cluster
+        ask, who, remedy = self._ask_cluster, "primaries", ""
+        if self.mode == "sentinel":
+            ask, who, remedy = self._ask_sentinel, "Sentinels", _FORGET
         ballots: dict[Address, _Ballot] = {}
         passed_over: list[Address] = []  # down or slow
         hosts, shortfall, patience_s = list(dict.fromkeys(self._hosts)), "", None
@@ -131,12 +128,10 @@ class Primary:
             for primary, count in tally.items():
                 if 2 * count > voters:
                     self._hosts = [by for by, its in votes.values() if its == primary] + known
-                    self.has_witnesses = self.mode == "sentinel" or voters > 1
                     return primary
             shortfall = (
-                f"only {max(tally.values(), default=0)} of the {voters} "
-                f"{'Sentinels' if self.mode == 'sentinel' else 'primaries'} name the same primary, and a "
-                f"lease needs a majority: {_REMEDIES[self.mode]}"
+                f"only {max(tally.values(), default=0)} of the {voters} {who} name the same primary, and a "
+                f"lease needs a majority: let this host reach the others{remedy}"
             )
             passed_over += hosts[: hosts.index(host)]
             unasked = [other for other in dict.fromkeys(hosts + known) if other not in ballots]

@@ -50,13 +50,7 @@ class _PasswordFile(CredentialProvider):
 
 
 def parse(url: str) -> RedisUrl:
-    try:
-        return _parse(url)
-    except ValueError as error:
-        raise urls.bad_url(url, str(error)) from None
-
-
-def _parse(url: str) -> RedisUrl:
+    """A `ValueError` says what is expected."""
     scheme, _, rest = url.partition("://")
     protocol, _, mode = scheme.replace("valkey", "redis").partition("+")
     rest, *query = _QUERY.split(rest, maxsplit=1)

@@ -30,13 +30,9 @@ class SqliteStore(Store):
     is_local = True
 
     def __init__(self, url: str, namespace: str, wall: ReadClock) -> None:
-        try:
-            self.path = path_of(url)
-        except ValueError as error:
-            raise urls.bad_url(url, str(error)) from None
+        self.path = path_of(url)
         if not self.path.is_absolute():
-            raise urls.bad_url(
-                url,
+            raise ValueError(
                 "an absolute path, such as sqlite:///~/ids.db "
                 "(a relative path would give each working folder a store of its own)",
             )
