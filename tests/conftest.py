@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from ringid.counters import serial_table
-from tests.harness import processes
+from tests.harness import posix, processes
 from tests.harness.databases import NAME, MariaDbServer, PostgresServer
 from tests.harness.processes import MissingProgram
 from tests.harness.servers import RedisServer, init
@@ -23,14 +23,20 @@ def pytest_configure(config):
     processes.is_light_run = config.getoption("light")
 
 
+def is_left_out(error):
+    return isinstance(error, MissingProgram) or (
+        os.name == "nt" and posix.asked_for_more_than_windows_has(error)
+    )
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """A missing program skips its tests. In a full run in CI nothing may be skipped."""
+    """A missing program skips its tests, as does what Windows lacks. A full run in CI may skip nothing."""
     report = yield
     if os.environ.get("CI") and not processes.is_light_run:
         if report.skipped:
             report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
-    elif call.excinfo and call.excinfo.errisinstance(MissingProgram):
+    elif call.excinfo and is_left_out(call.excinfo.value):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
     return report
 

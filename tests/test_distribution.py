@@ -14,7 +14,9 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import pytest
+import yaml
 
+from tests.harness import kubernetes
 from tests.harness.cluster import read_services
 from tests.harness.processes import ROOT, Process, accepts, clean_env, free_port, program, wait_until
 from tests.harness.servers import RINGID
@@ -110,6 +112,23 @@ def test_the_images_commands_give_the_compiled_ring_or_fail(tmp_path):
 
     next(tmp_path.glob("python/lib/*/site-packages/ringid/core/ring_c.*.so")).unlink()
     assert subprocess.run(["sh", "-c", last_step], cwd=tmp_path, env=env).returncode == 1
+
+
+def test_the_pods_of_the_kubernetes_base_start_wait_for_init_and_serve(tmp_path):
+    """`scripts/platforms kubernetes` does the same with what kubectl makes of each variant."""
+
+    def read(*path):
+        return yaml.safe_load(kubernetes.FOLDER.joinpath(*path).read_text())
+
+    objects = [
+        read(part, name)
+        for part in ("base", "init")
+        for name in read(part, "kustomization.yaml")["resources"]
+    ]
+    (settings,) = read("settings", "kustomization.yaml")["configMapGenerator"]
+    data = dict(literal.split("=", 1) for literal in settings["literals"])
+    objects.append({"kind": "ConfigMap", "metadata": {"name": settings["name"]}, "data": data})
+    assert len(kubernetes.roll_out(objects, tmp_path, replicas=1)) == 1
 
 
 def test_compose_publishes_on_loopback_only_and_redis_keeps_its_data():

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from ringid import Unavailable
-from tests.harness import processes
+from tests.harness import posix, processes
 from tests.harness.patience import TIMEOUTS_S, ignore_stalls, with_growing_timeout
 
 
@@ -54,3 +54,11 @@ def test_a_light_run_starts_no_other_program_even_if_it_is_installed(monkeypatch
     monkeypatch.setattr(processes, "is_light_run", True)
     with pytest.raises(processes.MissingProgram, match="light run"):
         processes.program(sys.executable)
+
+
+@pytest.mark.parametrize(("folder", "is_left_out"), [("tests", True), ("ringid", False)])
+def test_on_windows_a_fork_leaves_a_test_out_unless_ringid_asked_for_it(folder, is_left_out):
+    place = processes.ROOT / folder / "module.py"
+    said = f"  File \"{place}\", line 1\nAttributeError: module 'os' has no attribute 'fork'"
+    assert posix.asked_for_more_than_windows_has(AssertionError(said)) == is_left_out
+    assert not posix.asked_for_more_than_windows_has(AssertionError(said.replace("fork", "frok")))

@@ -9,7 +9,7 @@ from functools import partial
 import httpx
 import redis
 
-from ringid import SyncClient
+from ringid import SyncClient, decode
 from tests.harness.processes import ROOT, Process, clean_env, free_port, wait_until
 from tests.harness.servers import RedisServer
 
@@ -76,13 +76,12 @@ def roll_out(objects, folder, replicas=None):
             assert pod.passes("livenessProbe") and not pod.passes("readinessProbe")
         job = make(by_kind["Job"], "ringid-init")
         subprocess.run([*job.command, "--assume-new"], env=job.env, check=True, capture_output=True)
-        ids, workers = [], []
+        ids = []
         for pod in pods:
             wait_until(partial(pod.passes, "readinessProbe"), "a pod to be ready")
             ports = {port["name"]: pod.ports[port["targetPort"]] for port in service["ports"]}
             with SyncClient(f"tcp://127.0.0.1:{ports['tcp']}", token=token, timeout=60) as client:
                 ids.append(client.next_id())
-                workers.append(client.status()["worker"])
             with redis.Redis("127.0.0.1", ports["resp"], password=token) as client:
                 ids.append(int(client.execute_command("NEXTID")))
             get = partial(httpx.get, f"http://127.0.0.1:{ports['http']}/v1/id", trust_env=False, timeout=60)
@@ -90,4 +89,4 @@ def roll_out(objects, folder, replicas=None):
             ids.append(int(get(headers={"Authorization": f"Bearer {token}"}).json()["id"]))
         assert len(set(ids)) == 3 * len(pods)
         assert [server.stop() for server in servers] == [0] * len(pods)
-    return workers
+    return [decode(id).worker for id in ids[::3]]

@@ -55,4 +55,15 @@ make
 make altbininstall inclinstall libainstall sharedinstall
 cp -r Lib/. "$prefix/lib/python$version"
 cp "$(cat pybuilddir.txt)"/_sysconfigdata*.py "$prefix/lib/python$version"
-ln -sf "python$version" "$prefix/bin/python"
+
+# Wheels bring libraries from Alpine, which crash on a musl before 1.2.4. So Debian 13's loader runs Python.
+cd "$work"
+sed -n '1s/^deb-src \([^ ]*\) .*/deb \1 trixie main/p' sources.list >newer.list
+$apt -o Dir::Etc::SourceList="$work/newer.list" update
+$apt -o Dir::Etc::SourceList="$work/newer.list" download musl/trixie
+dpkg-deb --extract musl_*.deb "$prefix/loader"
+cat >"$prefix/bin/python" <<END
+#!/bin/sh
+exec "$prefix/loader/usr/lib/x86_64-linux-musl/libc.so" --argv0 "\$0" "$prefix/bin/python$version" "\$@"
+END
+chmod +x "$prefix/bin/python"

@@ -18,7 +18,7 @@ from tests.harness.platforms.tools import UV, compile_ring, conda, from_pypi, ru
 from tests.harness.processes import ROOT
 from tests.harness.servers import RedisServer, init
 
-CHECKS = ("tests/core/test_ring.py", "tests/core/test_filler.py", "tests/harness/platforms/checks.py")
+CHECKS = ("tests/core/test_ring.py", "tests/harness/platforms/checks.py")
 REDIS_TESTS = (
     "tests/stores",
     "tests/admin/test_doctor.py",
