@@ -57,14 +57,14 @@ class _Source:
         carryover = node.inner.carryover
         carryover.starts_short = True  # the process may be one job, which ends without giving its lease back
         if earlier := self._closed_nodes.get(_namespace_of(node.settings)):
+            earlier.lifecycle.stop()  # whoever closes it may not have got that far
             carryover.floor_ms = earlier.carryover.floor_ms
             carryover.applicant = earlier.carryover.applicant if earlier.settings == node.settings else None
         return node
 
     def detach(self) -> list[Blocking[Any]]:
-        """Hand over what is to be closed. The node stops first, so that its successor begins above it."""
+        """Hand over what is to be closed."""
         if node := self.watched.get("node"):
-            node.lifecycle.stop()
             self._closed_nodes[_namespace_of(node.settings)] = node
         made, self.ids, self.counters, self.watched = (self.ids, self.counters), None, None, {}
         return [each for each in made if each]

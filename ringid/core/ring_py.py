@@ -173,7 +173,10 @@ class Ring:
             if self._skip_mask and not is_busy and length_hint(slot.left) == slot.size:
                 skipped = len(slot.take_run(_scramble(slot.run.start + self._seed) & self._skip_mask))
                 self._skipped_ids += skipped
-            self.slot = slot
+            passed, self.slot = self.slot, slot
+            if passed.index < index:  # or a step back of the wall clock could revive it in a taker's shortcut
+                skipped = passed.exhaust()
+                self._skipped_ids += skipped
             if is_busy and index >= self._low_index:
                 self._low_index = math.inf
                 self.on_low()

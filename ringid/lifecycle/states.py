@@ -21,11 +21,13 @@ import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from ringid.errors import InvalidRequest, RingIdError, Unavailable
 from ringid.lifecycle import loop as own_loop
 from ringid.lifecycle import process
+from ringid.lifecycle.locks import locked, new_lock
 
 
 class State(Enum):
@@ -99,31 +101,44 @@ class Lifecycle(Generic[_Session]):
     def _closed(self) -> Unavailable:
         return Unavailable(f"the {self.name} is closed")
 
+    def _locked(self) -> Any:
+        """Of two loops that come at the same moment, one gets the object."""
+        return process.current().local(new_lock)
+
     def _follow(self) -> _Run[_Session] | None:
         """The run of this process, brought to the running loop."""
         if (run := self._own()) and run.loop is not asyncio.get_running_loop():
-            if self.runs_elsewhere:
-                raise self._wrong_loop(
-                    f"this {self.name} runs on another event loop: use one for each loop, or a blocking one"
-                )
-            was_closing, run.loop, run.closing = run.closing, asyncio.get_running_loop(), None
-            run.session.run_here()
-            if was_closing:
-                with suppress(RuntimeError):  # its loop is closed
-                    was_closing.cancel()
-                self._begin_closing(run)
+            self._move(run)
         return run
 
+    @locked
+    def _move(self, run: _Run[_Session]) -> None:
+        if run.loop.is_running():
+            raise self._wrong_loop(
+                f"this {self.name} runs on another event loop: use one for each loop, or a blocking one"
+            )
+        was_closing, run.loop, run.closing = run.closing, asyncio.get_running_loop(), None
+        self._run_here(run)
+        if was_closing:
+            with suppress(RuntimeError):  # its loop is closed
+                was_closing.cancel()
+            self._begin_closing(run)
+
+    @locked
     def _begin(self) -> _Run[_Session]:
         self.check_not_closed()
-        run = self._run = _Run(session := self._make())
-        self.session = session
-        _runs.add(run)
-        own_loop.keep(run, self._end)
-        session.run_here()
-        if self._is_closed:  # by another thread, meanwhile
-            self.stop()
+        if not (run := self._follow()):
+            run = self._run = _Run(session := self._make())
+            self.session = session
+            _runs.add(run)
+            self._run_here(run)
         return run
+
+    def _run_here(self, run: _Run[_Session]) -> None:
+        own_loop.keep(run, self._end)
+        run.session.run_here()
+        if self._is_closed:  # perhaps by another thread just now, which saw nothing to close
+            self._begin_closing(run)
 
     def use(self) -> _Session:
         """The session for an awaited call, where opening needs no waiting."""
@@ -159,8 +174,15 @@ class Lifecycle(Generic[_Session]):
     def stop(self) -> None:
         """The part of `close` that any thread may do: from now on, calls raise."""
         self._is_closed = True
-        if not self.is_inherited:
-            self.session.stop(self._closed())
+        if run := self._own():
+            run.session.stop(self._closed())
+
+    def close_soon(self) -> None:
+        """`close` for a caller who cannot wait. It may interrupt any code, and so takes no lock."""
+        self._is_closed = True
+        if run := self._own():
+            with suppress(RuntimeError):  # its loop is closed
+                run.loop.call_soon_threadsafe(self._begin_closing, run)
 
     async def close(self) -> None:
         self._follow()
@@ -174,27 +196,23 @@ class Lifecycle(Generic[_Session]):
     def _begin_closing(self, run: _Run[_Session]) -> asyncio.Task[None]:
         if not run.closing:
             run.session.stop(self._closed())
-            run.closing = run.loop.create_task(self._wind_down(run))
+            run.closing = run.loop.create_task(run.session.close())
+            run.closing.add_done_callback(partial(self._forget, run))
         return run.closing
 
-    async def _wind_down(self, run: _Run[_Session]) -> None:
-        task = asyncio.current_task()
-        try:
-            await run.session.close()
-        finally:
-            if run.closing is task:  # else it has moved to another loop
-                self._run = None
-                _runs.discard(run)
-                own_loop.let_go(run)
+    def _forget(self, run: _Run[_Session], closing: asyncio.Task[None]) -> None:
+        if run.closing is closing:  # else it has moved to another loop
+            self._run = None
+            _runs.discard(run)
+            own_loop.let_go(run)
 
     def abandon(self) -> None:
-        """For a finalizer, which may interrupt any code, and so takes no lock."""
-        if (run := self._own()) and not self._is_closed:
-            self._is_closed = True
-            if not run.loop.is_running():  # a lease then expires by itself
-                _runs.discard(run)
-            with suppress(RuntimeError):
-                run.loop.call_soon_threadsafe(self._begin_closing, run)
+        """For the object's finalizer."""
+        was_closed, run = self._is_closed, self._own()
+        self.close_soon()
+        if run and not run.loop.is_running():  # a lease then expires by itself
+            _runs.discard(run)
+        if run and not was_closed:
             warnings.warn(f"a {self.name} was dropped without close()", ResourceWarning, stacklevel=3)
 
 

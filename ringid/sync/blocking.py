@@ -37,9 +37,11 @@ class Blocking(Generic[_Inner]):
         """Give back or drop all that it holds. Calls that are waiting raise `Unavailable`."""
         try:
             self.inner.lifecycle.stop()
-        finally:  # it raises in a signal handler that has interrupted a refill
             if self.inner.lifecycle.state is State.CLOSING:
                 loop.run(self.inner.close())
+        except BaseException:  # it was interrupted, or this thread may not wait
+            self.inner.lifecycle.close_soon()
+            raise
 
     def __enter__(self) -> Self:
         self.start()

@@ -257,6 +257,18 @@ def test_the_cheaper_clock_never_keeps_an_id_past_its_deadline(rings, slack):
     assert real_monotonic() >= first_s + 0.063 - 1e-6
 
 
+def test_a_step_back_of_the_wall_clock_revives_no_slot_in_the_python_takers_shortcut(monkeypatch):
+    now = [0]
+    for clock in ("real_monotonic", "real_wall", "quick_wall"):
+        monkeypatch.setattr(ring_py, clock, lambda: now[0])
+    ring, taker = ring_py.Ring(2, 100), ring_py.Taker()
+    taker.attach(ring)
+    ring.push(1, 1, 100, 0.1, 2, 100, 60)
+    first, now[0] = taker.take(), 0.2
+    second, now[0] = ring.take(), 0
+    assert (first, second, taker.take(), ring.issued) == (1, 101, 102, 3)
+
+
 def test_takers_race_with_a_producer_that_empties_and_pushes_the_rest_again(rapid_switching, rings):
     """Two slots of four IDs, so that nearly every take meets a slot that is being reused."""
     ring, taken = rings.Ring(2, 4), [[] for _ in range(3)]
