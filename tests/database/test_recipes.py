@@ -10,6 +10,7 @@ import ringid
 from tests.database.test_functions import DEFAULT, GUIDE, install, run_script
 from tests.harness.processes import ROOT
 from tests.harness.run_page import python_blocks
+from tests.harness.servers import init
 from tests.sync.support import run_program
 
 
@@ -70,6 +71,16 @@ def test_uuid_keys_become_ids_in_the_order_of_their_rows(postgres):
     rows = postgres.execute("SELECT id, created_at FROM users JOIN orders ON id = user_id AND uuid = was")
     assert len(set(rows)) == 1000
     assert all(DEFAULT.decode(id).time == made for id, made in rows)
+
+
+def test_one_table_keeps_another_layout(redis_url, monkeypatch):
+    init(redis_url, namespace="tweets", layout="twitter")
+    monkeypatch.setenv("RINGID_URL", redis_url)
+    monkeypatch.setenv("RINGID_TIMEOUT", "60")
+    exec(recipe("database.md", "next_tweet_id"), names := {"ringid": ringid})
+    with names["tweets"], ringid.SyncNode() as usual:
+        tweet, other = ringid.Layout.parse("twitter").decode(names["next_tweet_id"]()), usual.next_id()
+    assert tweet.datacenter == 31 and abs(tweet.time - DEFAULT.decode(other).time) < timedelta(minutes=5)
 
 
 def test_other_orms_save_each_row_once_under_an_id(tmp_path):

@@ -1,5 +1,6 @@
 """What the integrations with API frameworks share: which fields hold IDs, and which codec writes them."""
 
+from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -21,6 +22,7 @@ def load_integrations() -> None:
             import_module(f"ringid.integrations.{name}")
 
 
+@lru_cache(4096)  # every serializer asks, for each of its fields
 def find(model: Any, path: str) -> Found:
     """The field behind an attribute such as `pk`, `order_set`, `user_id` or `user.id`."""
     name, _, rest = path.replace("__", ".").partition(".")
