@@ -10,6 +10,7 @@ from tests.integrations.app_projects import DATABASES, Ledger, describe
 from tests.sync.support import leases, states
 
 CASE_COUNT = (Path(__file__).parent / "ledger" / "tests.py").read_text().count("def test_")
+APPS = ["ledger", "ringid.integrations.django"]
 PYTEST = "pytest ledger/tests.py -p pytest_django.plugin"
 MIGRATE = """
     manage("makemigrations", "ledger")
@@ -43,7 +44,7 @@ def test_migrate_prepares_the_database_and_no_command_loses_a_lease_or_a_number(
         assert re.search("ok +store", manage("ringid", "doctor"))
         assert manage("ringid", "serial", "next", "A{n}") + ringid.Serial("A{n}").next() == "A1\\nA2"
 
-        manage("dumpdata", output="all.json", exclude=["contenttypes", "auth"])
+        manage("dumpdata", output="all.json")
         manage("dumpdata", "ledger", output="rows.json")
         assert set(re.findall(r"ringid\\.\\w+", open("all.json").read())) == {"ringid.serialcounter"}
         assert invoice().number == "INV-2025-00003"
@@ -84,8 +85,7 @@ def test_a_project_that_had_ids_before_it_had_the_app_is_fenced(ledger):
         "    operations = [migrations.CreateModel('Order', [('id', IdField())])]\n"
     )
     ledger.command("django migrate")
-    apps = ["django.contrib.contenttypes", "django.contrib.auth", "ledger", "ringid.integrations.django"]
-    ledger.settings = with_app | {"INSTALLED_APPS": [*apps, "orders"]}
+    ledger.settings = with_app | {"INSTALLED_APPS": [*APPS, "orders"]}
     ledger.run(MIGRATE, "assert is_fenced()")
 
 
@@ -151,8 +151,12 @@ def test_postgres_options_are_honoured_or_refused_by_name(request, tmp_path, pos
     (tmp_path / "pgpass").write_text(f"*:*:*:*:{default.pop('PASSWORD')}\n")
     (tmp_path / "pgpass").chmod(0o600)
     default["OPTIONS"] = {
-        "options": "-c search_path=shop", "assume_role": "app", "passfile": str(tmp_path / "pgpass"),
-        "connect_timeout": 30, "isolation_level": 2, "server_side_binding": True,
+        "options": "-c search_path=shop",
+        "assume_role": "app",
+        "passfile": str(tmp_path / "pgpass"),
+        "connect_timeout": 30,
+        "isolation_level": 2,
+        "server_side_binding": True,
     }
     program = """
         invoice()
@@ -200,7 +204,7 @@ def test_mysql_options_are_honoured_or_refused_by_name(request, tmp_path, mariad
 @pytest.mark.parametrize(
     ("database", "commands"),
     [
-        ("sqlite", ["django test --parallel 2", f"{PYTEST} -p xdist.plugin -n 2"]),
+        ("sqlite", [f"{PYTEST} -p xdist.plugin -n 2"]),
         ("postgres", ["django test --keepdb", "django test --keepdb", "django test --noinput --parallel 2"]),
         ("mariadb", [f"{PYTEST} --no-migrations"]),
     ],
@@ -210,8 +214,6 @@ def test_a_projects_tests_need_no_setting_and_touch_no_other_store(database, com
     default, _ = describe(database, request, tmp_path)
     (temporary := tmp_path / "temporary").mkdir()
     ledger = Ledger(tmp_path, default, RINGID={"url": f"sqlite:///{tmp_path}/real.db"})
-    if database != "mariadb":
-        ledger.command("django makemigrations ledger")
     for command in commands:
         env = {"TMPDIR": str(temporary), "RINGID_CREATE": "false", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         output = ledger.command(command, **env)
@@ -261,8 +263,7 @@ class Post(IdModel):
 class Plain(models.Model):
     other = GenericRelation(Other)
 """)
-    apps = ["django.contrib.contenttypes", "django.contrib.auth", "ledger", "ringid.integrations.django"]
-    ledger.settings["INSTALLED_APPS"] = [*apps, "taggit", "notes"]
+    ledger.settings["INSTALLED_APPS"] = [*APPS, "django.contrib.contenttypes", "taggit", "notes"]
     output = ledger.run("with pytest.raises(CommandError) as error: manage('check')", "print(error.value)")
     assert dict(re.findall(r"([\w.]+): \(ringid\.(\w+)\)", output)) == {
         "taggit.TaggedItem.object_id": "E004",

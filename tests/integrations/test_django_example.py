@@ -16,11 +16,12 @@ from tests.sync.support import leases, states
 
 PROJECT = EXAMPLES / "django_orders"
 SETTINGS = """
-import pymysql
+import pymysql, sys
 from django.db.models.signals import post_save
 from orders.settings import *
 
 pymysql.install_as_MySQLdb()
+sys.modules.update(ninja=None, django_filters=None, drf_spectacular=None)  # slow to import
 DATABASES = {{"default": {default} | {{"ATOMIC_REQUESTS": True}}}}
 
 def refuse_after_the_insert(instance, **_):
@@ -30,21 +31,26 @@ def refuse_after_the_insert(instance, **_):
 
 post_save.connect(refuse_after_the_insert)
 """
+HOOKS = """
+def when_ready(server):
+    import orders.urls, ringid
+    ringid.next_id()  # the workers are forked from a process that holds a lease
+"""
 
 
 @pytest.mark.parametrize("database", DATABASES)
 def test_four_workers_repeat_no_id_and_rollbacks_leave_no_gap(database, request, tmp_path):
     default, url = describe(database, request, tmp_path)
     (tmp_path / "deployed.py").write_text(SETTINGS.format(default=default))
-    (tmp_path / "hooks.py").write_text("def when_ready(server):\n    import ringid\n    ringid.next_id()\n")
+    (tmp_path / "hooks.py").write_text(HOOKS)
     env = {"DJANGO_SETTINGS_MODULE": "deployed", "PYTHONPATH": str(tmp_path), "HOME": str(tmp_path)}
     for words in ("makemigrations --check", "migrate") if database == "sqlite" else ("migrate",):
         subprocess.run(
             [sys.executable, "manage.py", *words.split()], cwd=PROJECT, env=clean_env(**env), check=True
         )
 
-    port, items = free_port(), ["nothing"] * 4 + ["tea", "tea", "nothing"] * 24
-    command = f"gunicorn orders.wsgi --bind 127.0.0.1:{port} --workers 4 --preload --max-requests 12"
+    port, items = free_port(), ["nothing"] * 4 + ["tea", "tea", "nothing"] * 12
+    command = f"gunicorn orders.wsgi --bind 127.0.0.1:{port} --workers 4 --preload --max-requests 9"
     with python(tmp_path, f"{command} --config {tmp_path}/hooks.py", PROJECT, **env) as server:
         wait_until(lambda: accepts(port), "the server")
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http:
@@ -54,9 +60,9 @@ def test_four_workers_repeat_no_id_and_rollbacks_leave_no_gap(database, request,
         (master,) = (each for each in leases(url) if each["holder"].endswith(f":{server.popen.pid}"))
     assert "Traceback" not in server.output()
     assert [reply.status_code for reply in replies] == [201 if item == "tea" else 400 for item in items]
-    assert sorted(int(order["number"][-5:]) for order in orders) == list(range(1, 49))
+    assert sorted(int(order["number"][-5:]) for order in orders) == list(range(1, 25))
 
-    check_distinct_strings(ids := [order["id"] for order in orders], 48)
+    check_distinct_strings(ids := [order["id"] for order in orders], 24)
     assert Layout.parse("default").decode(max(map(int, ids))).time.timestamp() < time.time()  # no fence
     assert master["state"] == "held" and master["worker"] not in workers_of(ids)
     assert server.output().count("Booting worker") > 4

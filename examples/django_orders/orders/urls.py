@@ -1,10 +1,9 @@
-from rest_framework import routers, viewsets
+from rest_framework import routers, serializers, viewsets
 
 from orders.models import Order
-from ringid.integrations.drf import IdModelSerializer
 
 
-class OrderSerializer(IdModelSerializer):
+class OrderSerializer(serializers.ModelSerializer):
     class Meta:
         model = Order
         fields = ("id", "number", "item", "replaces")

@@ -17,7 +17,6 @@ class SerialCounter(models.Model):  # type: ignore[misc]
 
 @receiver(models.signals.pre_save, sender=SerialCounter)  # type: ignore[untyped-decorator]
 def _never_lower(instance: Any, raw: bool, using: str, **_: Any) -> None:
-    if raw and (
-        held := SerialCounter.objects.using(using).select_for_update().filter(pk=instance.pk).first()
-    ):
+    rows = SerialCounter.objects.using(using).select_for_update()
+    if raw and (held := rows.filter(pk=instance.pk).first()):
         instance.last_number = max(instance.last_number, held.last_number)

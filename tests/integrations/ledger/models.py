@@ -8,7 +8,7 @@ class Invoice(IdModel):
     number = SerialField("INV-%Y-{n:05}", date_from="issued_on")
     issued_on = models.DateField(null=True)
     total = models.PositiveIntegerField(default=0)
-    history = HistoricalRecords()
+    history = HistoricalRecords(history_user_id_field=models.IntegerField(null=True))
 
 
 class Numbered(models.Model):

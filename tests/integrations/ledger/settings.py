@@ -9,12 +9,7 @@ sys.modules.update(dict.fromkeys(["rest_framework", "ninja", "django_filters"]))
 SECRET_KEY = "test"
 TIME_ZONE = "Asia/Shanghai"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-INSTALLED_APPS = [
-    "django.contrib.contenttypes",
-    "django.contrib.auth",
-    "ledger",
-    "ringid.integrations.django",
-]
+INSTALLED_APPS = ["ledger", "ringid.integrations.django"]
 globals().update(json.loads(os.environ["LEDGER"]))
 if "mysql" in os.environ["LEDGER"]:
     import pymysql
