@@ -13,6 +13,7 @@ from benchmarks import (
     calls,
     charts,
     clients,
+    fleet,
     page,
     release,
     resp,
@@ -49,6 +50,8 @@ MEASUREMENTS = {
     "idle": servers.idle,
     "serial": serial.numbers,
     "startup": startup.startup,
+    "startup-sql": fleet.startup,
+    "fleet": fleet.cost,
 }
 IN_PROCESS = ("single", "single-3.14", "await", "batch", "python-ring")
 CHARTS = {

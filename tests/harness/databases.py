@@ -100,6 +100,7 @@ class PostgresServer(DatabaseServer):
         self._make_data(data)
         # Without fsync (-F) a commit still outlives the server, though not the machine.
         listen = ["-h", "127.0.0.1", "-p", self.port, "-k", ""]
+        listen.append("--authentication-timeout=15")  # a shutdown waits for a client that says nothing
         return [postgres_program("postgres"), "-F", "-D", data, *listen, "-B", "16MB"]
 
     def _make_data(self, data):

@@ -60,7 +60,7 @@ async def test_the_last_release_then_sees_no_restart_and_its_own_fence_is_the_on
 @pytest.mark.parametrize("then_restarted", [False, True])
 async def test_a_crash_is_fenced(postgres, url, then_restarted):
     async with Node(url, lease=LEASE_S, timeout=60):
-        postgres.kill()
+        await asyncio.to_thread(postgres.kill)
         postgres.start()
         if then_restarted:
             await restart(postgres)
