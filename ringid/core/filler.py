@@ -76,16 +76,15 @@ class Filler:
         self._next_tick = self._layout.tick_at(self.clock.now_ms())
         self._next_fill_ms = math.inf  # borrowing allows no further tick before this time
         self._filled_offset_ms = self.clock.offset_ms
-        self.closed: RingIdError | None = None
+        self._closed: RingIdError | None = None
         self.changed_mono = monotonic()  # when it opened, closed, or began or ceased to trust the clock
         self._is_refusing = False
         self._filled_ms = 0.0
-        self._is_abandoned = False
         self._lock = new_lock()
 
     def _locked(self) -> Any:
-        if self.ring.is_inherited and not self._is_abandoned:
-            self.abandon()
+        if self.ring.is_inherited:
+            return new_lock()  # a thread of the parent may have held the old one
         if is_owned(self._lock):
             raise Unavailable("a signal handler asked for an ID while its thread was refilling the ring")
         return self._lock
@@ -141,7 +140,9 @@ class Filler:
         self._observe()
 
     def _observe(self) -> None:
-        if self.ring.is_copy and not self._is_abandoned:
+        if self.ring.is_copy:
+            if self.ring.is_inherited:  # a child that runs its parent's loop must not renew that lease
+                raise Unavailable(FORKED)
             self.suspension = object()  # before the restart too, in case an exception comes between the two
             self.ring.restart()
             self.suspend()
@@ -242,6 +243,11 @@ class Filler:
         return None if (tick := self._last_tick) < 0 else self._layout.start_of(tick)
 
     @property
+    def closed(self) -> RingIdError | None:
+        """Why it issues no more. In a forked child, the windows and the ring's IDs are the parent's."""
+        return self._closed or (Unavailable(FORKED) if self.ring.is_inherited else None)
+
+    @property
     def is_closed(self) -> bool:
         return self.closed is not None
 
@@ -252,12 +258,7 @@ class Filler:
     @locked
     def close(self, reason: RingIdError) -> int:
         """Issue no more, and return the last millisecond of the last tick used (0 if none was)."""
-        if not self.closed:
-            self.closed, self.changed_mono = reason, self.clock.monotonic()
+        if not self._closed:
+            self._closed, self.changed_mono = reason, self.clock.monotonic()
         tick = self._tick_of(self.ring.empty())
         return 0 if tick < 0 else self._layout.start_of(tick + 1) - 1
-
-    def abandon(self) -> None:
-        """In a forked child: the windows, and every ID in the ring, are the parent's."""
-        self._lock, self.closed = new_lock(), Unavailable(FORKED)
-        self._is_abandoned = True
