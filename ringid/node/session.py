@@ -30,6 +30,7 @@ class Carryover:
     floor_ms: int = 0  # the next session issues only above this time
     applicant: Applicant | None = None  # what the last one learnt of the namespace
     starts_short: bool = False  # whether to ask for short checkpoints at first
+    store_loop: asyncio.AbstractEventLoop | None = None  # any connection of the store belongs to it
 
 
 class NodeSession:
@@ -42,13 +43,8 @@ class NodeSession:
         fallback: Fallback | None,
         carryover: Carryover,
     ) -> None:
-        self.settings, self.store, self.filler, self.rng, self.fallback = (
-            settings,
-            store,
-            filler,
-            rng,
-            fallback,
-        )
+        self.settings, self.store, self.filler = settings, store, filler
+        self.rng, self.fallback = rng, fallback
         self.keeper = Keeper(
             settings, store, filler, rng, carryover.applicant, starts_short=carryover.starts_short
         )
@@ -71,8 +67,7 @@ class NodeSession:
         self.producer.wake_here()
 
     def run_here(self) -> None:
-        has_moved = bool(self.tasks)
-        if not has_moved and self.settings.lease < (shortest := shortest_safe_lease(self.settings)):
+        if not self.tasks and self.settings.lease < (shortest := shortest_safe_lease(self.settings)):
             log.warning(
                 "a lease of %g s is too short for the fence's margin and a max_skew of %g s, so calls "
                 "may have to wait: raise it to %.3g s or lower max_skew",
@@ -82,14 +77,19 @@ class NodeSession:
             with suppress(RuntimeError):  # its loop is closed
                 task.cancel()
         self.producer.move_here()
-        jobs = [self.producer.run(), self._keep_lease(has_moved)]
+        jobs = [self.producer.run(), self._keep_lease()]
         jobs += [self.fallback.attend(self.trouble)] if self.fallback else []
         self.tasks = list(map(asyncio.create_task, jobs))
 
-    async def _keep_lease(self, has_moved: bool) -> None:
-        if has_moved:
+    async def _bring_store_here(self) -> None:
+        loop = asyncio.get_running_loop()
+        if self._carryover.store_loop not in (None, loop):
             with suppress(RuntimeError):  # a connection cannot say goodbye without its loop
                 await self.store.close()
+        self._carryover.store_loop = loop
+
+    async def _keep_lease(self) -> None:
+        await self._bring_store_here()
         if self.fallback and not self._is_prepared:
             try:
                 await self.fallback.start()  # first, or the namespace would record a mistyped tag for good
@@ -139,6 +139,7 @@ class NodeSession:
         for task in self.tasks:
             task.cancel()
         await asyncio.wait(self.tasks)
+        await self._bring_store_here()  # the keeper's task may have been cancelled before it got that far
         await self.keeper.release(self._used_until_ms)
         self._carryover.applicant = self.keeper.me
         if self.fallback:
