@@ -76,6 +76,7 @@ class _Host:
     def __init__(self) -> None:
         self.lock = locks.new_lock()
         self.loop: _Loop | None = None
+        self.is_exiting = False
         exits.at_exit(_close_all)
 
     def submit(self, coroutine: Coroutine[Any, Any, _Result]) -> tuple[_Loop, Call[_Result]]:
@@ -89,6 +90,12 @@ def _running() -> _Loop | None:
         if isinstance(loop := asyncio.get_running_loop(), _Loop):
             return loop
     return None
+
+
+def check_not_exiting() -> None:
+    """A daemon thread would open again what the exit has just closed, and nothing would give that back."""
+    if (loop := _running()) and loop.host.is_exiting:
+        raise Unavailable("Python is exiting")
 
 
 def keep(user: object, close: Closer) -> None:
@@ -147,9 +154,15 @@ async def in_thread(work: Callable[[], _Result]) -> _Result:
 
 
 def _close_all() -> None:
-    async def close_together(closers: list[Closer]) -> None:
+    async def close_together(loop: _Loop) -> None:
+        closers = filter(None, loop.users.copy().values())
         await asyncio.gather(*(close() for close in closers), return_exceptions=True)
 
-    if (loop := process.current().local(_Host).loop) and not _running():
-        with suppress(Unavailable):
-            _submit(close_together([*filter(None, loop.users.copy().values())]))[1].result(MAX_EXIT_S)
+    host = process.current().local(_Host)
+    if (loop := host.loop) and not _running():
+        try:
+            host.is_exiting = True
+            with suppress(Unavailable):
+                _submit(close_together(loop))[1].result(MAX_EXIT_S)
+        finally:
+            host.is_exiting = False  # a worker's later handlers may still need an ID

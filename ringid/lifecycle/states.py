@@ -128,6 +128,7 @@ class Lifecycle(Generic[_Session]):
     def _begin(self) -> _Run[_Session]:
         self.check_not_closed()
         if not (run := self._follow()):
+            own_loop.check_not_exiting()
             run = self._run = _Run(session := self._make())
             self.session = session
             _runs.add(run)
@@ -171,11 +172,12 @@ class Lifecycle(Generic[_Session]):
         self._is_closed = False
         await self.open(ready or (lambda _: asyncio.sleep(0)), is_start=True)
 
-    def stop(self) -> None:
-        """The part of `close` that any thread may do: from now on, calls raise."""
+    def stop(self) -> bool:
+        """The part of `close` that any thread may do: from now on, calls raise. True if more is to do."""
         self._is_closed = True
         if run := self._own():
             run.session.stop(self._closed())
+        return bool(run)
 
     def close_soon(self) -> None:
         """`close` for a caller who cannot wait. It may interrupt any code, and so takes no lock."""

@@ -36,8 +36,7 @@ class Blocking(Generic[_Inner]):
     def close(self) -> None:
         """Give back or drop all that it holds. Calls that are waiting raise `Unavailable`."""
         try:
-            self.inner.lifecycle.stop()
-            if self.inner.lifecycle.state is State.CLOSING:
+            if self.inner.lifecycle.stop():
                 loop.run(self.inner.close())
         except BaseException:  # it was interrupted, or this thread may not wait
             self.inner.lifecycle.close_soon()

@@ -6,7 +6,7 @@ from ringid import SyncSegments
 from tests.harness import shim
 from tests.harness.processes import ROOT
 from tests.harness.servers import init
-from tests.sync.support import numbers, run_program
+from tests.sync.support import numbers, run_program, states
 
 RINGS = pytest.mark.parametrize("ring", ["c", "python"])
 
@@ -145,6 +145,26 @@ def test_an_exit_does_not_wait_for_a_silent_store(tmp_path):
         node.inner.store.read = lambda *_: asyncio.sleep(3600)
     """
     assert run_program(tmp_path, source) == "True\n"
+
+
+def test_a_daemon_thread_takes_no_new_lease_during_the_exit(tmp_path, sqlite_url):
+    """The silent store draws the exit out."""
+    source = """
+        import asyncio, contextlib, threading, time, ringid
+
+        def take():
+            while True:
+                with contextlib.suppress(ringid.Unavailable):
+                    ringid.next_id()
+                time.sleep(0.001)
+
+        silent = ringid.SyncNode("memory://", timeout=3600, lease=3600)
+        ringid.next_id(), silent.next_id()
+        silent.inner.store.read = lambda *_: asyncio.sleep(3600)
+        threading.Thread(target=take, daemon=True).start()
+    """
+    run_program(tmp_path, source, RINGID_URL=sqlite_url)
+    assert states(sqlite_url) == {"released"}
 
 
 def test_a_node_for_each_request_uses_up_no_worker_ids(tmp_path):

@@ -1,6 +1,7 @@
 """An opening or a close that meets another thread, an interrupt or a cancellation. Nothing may stay open."""
 
 import asyncio
+import selectors
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,6 +12,7 @@ import ringid
 from ringid import InvalidRequest, Node, Unavailable
 from ringid.lifecycle import loop
 from ringid.lifecycle.states import State
+from tests.harness.children import FORKS, start_child
 from tests.harness.processes import wait_until
 from tests.lifecycle.support import Source
 from tests.sync.support import states
@@ -23,6 +25,13 @@ def before_each_session(lifecycle, act):
     lifecycle._make = lambda: (act(), make())[1]
 
 
+async def until_idle(node):
+    """Open it, and wait until its keeper sleeps, so that its connection is not in use."""
+    await node.next_id()
+    while not node.session.keeper._sleeper._woken:
+        await asyncio.sleep(0.001)
+
+
 @BLOCKING
 def test_a_close_that_comes_while_it_opens(urls, kind):
     source = Source(kind, *urls)
@@ -32,6 +41,21 @@ def test_a_close_that_comes_while_it_opens(urls, kind):
         with pytest.raises(Unavailable, match="closed"):
             source.inner.next_id(*source.tag)
     wait_until(lambda: lifecycle.state is State.CLOSED)
+
+
+@BLOCKING
+def test_a_start_that_comes_in_the_middle_of_a_close(urls, kind):
+    source = Source(kind, *urls)
+    lifecycle = source.inner.inner.lifecycle
+
+    def start_first():
+        del lifecycle._own
+        source.inner.start()
+        return lifecycle._own()
+
+    lifecycle._own = start_first
+    source.inner.close()
+    assert lifecycle.state is State.CLOSED
 
 
 @BLOCKING
@@ -90,8 +114,57 @@ async def test_it_starts_again_after_a_close_whose_tasks_were_all_cancelled():
 def test_a_second_loop_whose_first_call_is_close_gives_the_lease_back(redis_url, is_closed):
     node = Node(redis_url, timeout=60)
     with asyncio.Runner() as first:
-        first.run(node.next_id())
+        first.run(until_idle(node))
         if is_closed:
             first.close()
         asyncio.run(node.close())
     assert states(redis_url) == {"released"}
+
+
+def test_it_starts_on_a_new_loop_after_the_last_one_ended_in_the_middle_of_a_close(redis_url):
+    async def begin_to_close():
+        await until_idle(node)
+        node.lifecycle.close_soon()
+
+    async def failures():
+        async with node:
+            return node.session.keeper.failures
+
+    node = Node(redis_url, timeout=60)
+    asyncio.run(begin_to_close())
+    assert asyncio.run(failures()) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+@pytest.mark.parametrize("fork", FORKS)
+@pytest.mark.parametrize("is_reading", [False, True])
+def test_a_child_that_runs_its_parents_loop_does_not_renew_its_parents_lease(fork, is_reading):
+    async def fall_due():
+        await until_idle(node)
+        reading = await node.store.read(None)
+
+        async def slow_read(_):
+            asked.set()
+            await answered.wait()
+            return reading
+
+        node.store.read = slow_read
+        node.session.keeper._sleeper.wake()
+        if is_reading:
+            await asked.wait()
+
+    async def writes_in_child():
+        writes = []
+        node.store.write = writes.append
+        answered.set()
+        await node.session.tasks[1]  # the keeper's
+        return len(writes), node.health().state
+
+    node, asked, answered = Node("memory://", timeout=60), asyncio.Event(), asyncio.Event()
+    # A child would share an epoll instance with its parent.
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selectors.SelectSelector())) as runner:
+        runner.run(fall_due())
+        found = start_child(lambda: runner.run(writes_in_child()), FORKS[fork])()
+        del node.store.read
+        runner.run(node.close())
+    assert found == (0, "closed")
