@@ -13,7 +13,7 @@ from ringid._util.values import printable, show
 from ringid.core.records import HEADER_FIELD, Reading, Write
 from ringid.errors import ConfigError, RingIdError, Unavailable
 from ringid.stores.base import HISTORY_SUFFIX, Outcome, Store, replica_error
-from ringid.stores.redis_primary import Command, Primary, as_dict
+from ringid.stores.redis_primary import EPOCH, Command, Primary, as_dict
 
 LIST_KEY = "ringid:/namespaces"  # in database 0. No namespace can have that name
 LIST_EVERY_S = 30.0  # since a flush of database 0 takes the list with it
@@ -58,13 +58,25 @@ end
 return {now, incarnation, found, replicas, role}
 """
 )
+# Under Sentinel, the epoch of the latest write is noted beside the history. In another epoch the server may
+# have missed writes and kept its master_replid. Taking that out of the header makes every release fence.
+_CHECK_EPOCH = """
+if KEYS[2] and (redis.call('HGET', KEYS[2], 'epoch') or '0') ~= ARGV[7] then
+    local header = redis.call('HGET', KEYS[1], 'header')
+    if header then
+        redis.call('HSET', KEYS[1], 'header', (string.gsub(header, '"' .. incarnation .. '"', '""')))
+    end
+    redis.call('HSET', KEYS[2], 'epoch', ARGV[7])
+end
+"""
 _WRITE = (
     _PRELUDE
     + _ONLY_A_PRIMARY
+    + _CHECK_EPOCH
     + """
 local old = redis.call('HMGET', KEYS[1], 'header', ARGV[2])
 if incarnation ~= ARGV[4] or (old[1] or '') ~= ARGV[5] or (old[2] or '') ~= ARGV[6] then return 1 end
-if ARGV[7] and (now < tonumber(ARGV[7]) or now > tonumber(ARGV[8])) then return 2 end
+if ARGV[8] and (now < tonumber(ARGV[8]) or now > tonumber(ARGV[9])) then return 2 end
 redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
 return 0
 """
@@ -135,6 +147,8 @@ class RedisStore(Store):
         self._list_at_mono = 0.0
         self._incarnation_check = "skip" if durable else "check"
         self._replicas = replicas
+        notes_epoch = self._primary.mode == "sentinel" and not durable
+        self._written_keys = (self.key, self.history_key) if notes_epoch else (self.key,)
 
     async def read(self, fields: Sequence[str] | None = None) -> Reading:
         now_ms, incarnation, found, attached, role = await self._eval(
@@ -145,10 +159,11 @@ class RedisStore(Store):
         return Reading(now_ms, incarnation, as_dict(found), role != "master")
 
     async def write(self, write: Write) -> Outcome:
-        script = ("EVAL", _WRITE, 1, self.key, self._incarnation_check, write.field, write.value)
+        keys = self._written_keys
+        script = ("EVAL", _WRITE, len(keys), *keys, self._incarnation_check, write.field, write.value)
         old = (write.incarnation, write.old_header or "", write.old_value or "")
         wait = [("WAIT", self._replicas, WAIT_FOR_REPLICAS_MS)] if self._replicas else []
-        replies = await self.send((*script, *old, *(write.within_ms or ())), *wait, writes=True)
+        replies = await self.send((*script, *old, EPOCH, *(write.within_ms or ())), *wait, writes=True)
         if (outcome := Outcome(replies[0])) is not Outcome.WRITTEN:
             return outcome
         if wait and replies[1] < self._replicas:

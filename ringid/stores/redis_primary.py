@@ -7,6 +7,9 @@ A deposed primary that is cut off goes on taking writes, and its own side goes o
 only to the server that a majority of the Sentinels, or of the Cluster's primaries, has just named. A
 checkpoint is reckoned from a read before that vote. A successor's fence is written after a later vote, since
 any two majorities share a voter, and so lies above that checkpoint.
+
+Sentinel can elect a deposed primary again before that has heard of its successor. Nothing on the server
+shows the writes that it missed, so the Sentinels' *epoch*, which each failover raises, is part of the vote.
 """
 
 import asyncio
@@ -28,9 +31,10 @@ from ringid._util.urls import Address
 from ringid.errors import ConfigError
 from ringid.stores import redis_url
 
-Command = tuple[str | int, ...]
+Command = tuple[object, ...]
 
-SENTINEL_ACL = "+sentinel|get-master-addr-by-name +sentinel|sentinels"
+EPOCH = object()  # in a command, it stands for the epoch of the vote that chose the server
+SENTINEL_ACL = "+sentinel|get-master-addr-by-name +sentinel|sentinels +sentinel|master"
 SILENT_AFTER_S = 2.0  # a voter has that, and four times as long as the first took
 CLOSE_TIMEOUT_S = 0.1  # TLS waits for a goodbye, which a frozen server never says
 
@@ -46,6 +50,7 @@ class _Ballot(NamedTuple):
     primary: Address
     voters: int  # how many it knows of, with itself
     hosts: list[Address]  # who else can be asked
+    epoch: int = 0  # a Cluster needs none, since it makes a deposed primary a replica in any case
 
 
 class Primary:
@@ -62,10 +67,11 @@ class Primary:
     async def send(self, commands: Sequence[Command], writes: bool) -> list[Any]:
         """A Cluster turns a reader away from the wrong server, but Sentinel must be asked each time."""
         try:
-            address = self._address
+            address, epoch = self._address, 0
             if address is None or writes or self.mode == "sentinel":
-                address = await self._elect() if self.mode else self._seeds[0]
+                address, epoch = await self._elect() if self.mode else (self._seeds[0], 0)
             self._address = address
+            commands = [tuple(epoch if part is EPOCH else part for part in command) for command in commands]
             try:
                 return await self._exchange(address, self._url.options, commands)
             except exceptions.AskError as ask:
@@ -98,7 +104,7 @@ class Primary:
                 raise reply
         return replies
 
-    async def _elect(self) -> Address:
+    async def _elect(self) -> tuple[Address, int]:
         """Asks no more hosts than a majority needs, and next time asks those first."""
         ask, who, remedy = self._ask_cluster, "primaries", ""
         if self.mode == "sentinel":
@@ -122,13 +128,13 @@ class Primary:
                 raise exceptions.ConnectionError(shortfall + (f" ({errors[0]})" if errors else "")) from None
             patience_s = patience_s or SILENT_AFTER_S + 4 * (time.monotonic() - began_mono)
             known = [*self._seeds, *(other for ballot in ballots.values() for other in ballot.hosts)]
-            votes = {ballot.voter: (by, ballot.primary) for by, ballot in ballots.items() if ballot.voter}
+            votes = {its.voter: (by, (its.primary, its.epoch)) for by, its in ballots.items() if its.voter}
             voters = max(ballot.voters for ballot in ballots.values())
-            tally = Counter(primary for _, primary in votes.values())
-            for primary, count in tally.items():
+            tally = Counter(choice for _, choice in votes.values())
+            for choice, count in tally.items():
                 if 2 * count > voters:
-                    self._hosts = [by for by, its in votes.values() if its == primary] + known
-                    return primary
+                    self._hosts = [by for by, its in votes.values() if its == choice] + known
+                    return choice
             shortfall = (
                 f"only {max(tally.values(), default=0)} of the {voters} {who} name the same primary, and a "
                 f"lease needs a majority: let this host reach the others{remedy}"
@@ -140,10 +146,11 @@ class Primary:
     async def _ask_sentinel(self, host: Address) -> _Ballot:
         """Each lists all but itself, so that list tells it from the others."""
         questions = [
-            ("SENTINEL", what, self._url.service) for what in ("GET-MASTER-ADDR-BY-NAME", "SENTINELS")
+            ("SENTINEL", what, self._url.service)
+            for what in ("GET-MASTER-ADDR-BY-NAME", "SENTINELS", "MASTER")
         ]
         try:
-            found, listed = await self._exchange(host, self._url.seed_options, questions)
+            found, listed, service = await self._exchange(host, self._url.seed_options, questions)
         except exceptions.AuthenticationError:
             raise ConfigError(
                 "Sentinel refused the login: check the URL's options sentinel_password and sentinel_username"
@@ -153,7 +160,8 @@ class Primary:
         peers = list(map(as_dict, listed))
         voter = ("all but", frozenset(peer["runid"] for peer in peers))
         voters = max(1 + len(peers), len(self._seeds))  # one that has lost its memory thinks itself alone
-        return _Ballot(voter, (found[0], int(found[1])), voters, [(p["ip"], int(p["port"])) for p in peers])
+        hosts = [(peer["ip"], int(peer["port"])) for peer in peers]
+        return _Ballot(voter, (found[0], int(found[1])), voters, hosts, int(as_dict(service)["config-epoch"]))
 
     async def _ask_cluster(self, host: Address) -> _Ballot:
         """A server votes only at the address under which it lists itself as a primary."""
