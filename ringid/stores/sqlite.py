@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,7 +46,12 @@ class SqliteStore(Store):
         return await self.queue.run(lambda notes: self._read(self._namespace, fields, notes), writes=False)
 
     async def write(self, write: Write) -> Outcome:
-        return await self.queue.run(lambda notes: self._write(write, notes), writes=True)
+        """Its thread outlives a cancellation, and must not claim a worker ID after the release."""
+        given_up = threading.Event()
+        try:
+            return await self.queue.run(lambda notes: self._write(write, notes, given_up), writes=True)
+        finally:
+            given_up.set()
 
     async def rivals(self, *, reserve: bool = False) -> list[str]:
         return await self.queue.run(lambda _: self._rivals(reserve), writes=reserve)
@@ -68,8 +74,10 @@ class SqliteStore(Store):
             forgotten_ms = Witness(notes, namespace).forgotten_ms(found, fields)
         return Reading(int(self._wall() * 1000), INCARNATION, found, forgotten_ms=forgotten_ms)
 
-    def _write(self, write: Write, notes: BinaryIO | None) -> Outcome:
+    def _write(self, write: Write, notes: BinaryIO | None, given_up: threading.Event) -> Outcome:
         with self._transaction(writes=True) as db:
+            if given_up.is_set():  # if it is set later, the next read waits for this transaction
+                return Outcome.CONFLICT
             found = self._select(db, self._namespace, (HEADER_FIELD, write.field))
             witness, now_ms = Witness(notes, self._namespace), int(self._wall() * 1000)
             if write.field != HEADER_FIELD and witness.forgotten_ms(found, (HEADER_FIELD, write.field)):
