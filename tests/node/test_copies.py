@@ -60,6 +60,20 @@ async def test_twins_with_no_sign_part_at_their_next_renewal(world, caplog):
 
 
 @story
+async def test_twins_that_propose_the_same_record_part_one_renewal_later(world, caplog):
+    """The loser cannot tell the record from its own, as when a proxy has sent its write twice."""
+    original, *twins = await copies(world, 3)
+    world.kill(original)
+    for twin in twins:
+        twin.session.keeper.me = original.session.keeper.me
+    await asyncio.sleep(3.1)
+    ids = await take_for(1, *twins)
+    assert len(set(ids)) == len(ids)
+    (alarm,) = logged(caplog, logging.ERROR)
+    assert "a copy of this process has renewed the lease" in alarm
+
+
+@story
 async def test_a_node_that_sees_a_twin_drops_its_window_at_once(world):
     node = await world.start(worker=0)
     rewrite(world, record := world.record(0), checkpoint_ms=record.checkpoint_ms + 1)
