@@ -7,7 +7,7 @@ from ringid.integrations._extras import require
 
 require("django", "django")
 
-from django.db import models  # noqa: E402
+from django.db.models import Model  # noqa: E402 - `models` is this app's own module
 
 from ringid.integrations.django import sequences as sequences  # noqa: E402 - it extends migrations
 from ringid.integrations.django.fields import IdField  # noqa: E402
@@ -24,7 +24,7 @@ def __getattr__(name: str) -> Any:
     if name != "IdModel":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-    class IdModel(models.Model):  # type: ignore[misc]
+    class IdModel(Model):  # type: ignore[misc]
         """An abstract model whose key is an `IdField`."""
 
         id = IdField()

@@ -12,13 +12,14 @@ from ringid.integrations.django.public import PublicIdField
 from ringid.public_id import PublicId
 
 Found = tuple[Any, Any] | None  # a model, and one of its fields
-_INTEGRATIONS = {"rest_framework": "drf", "django_filters": "filters", "ninja": "ninja"}
+# A build tool's package is also called `ninja`.
+_INTEGRATIONS = {"rest_framework": "drf", "django_filters": "filters", "ninja.orm": "ninja"}
 
 
 def load_integrations() -> None:
     """For each framework that is installed, so that none sends an ID as a number."""
-    for package, name in _INTEGRATIONS.items():
-        if find_spec(package):
+    for module, name in _INTEGRATIONS.items():
+        if find_spec(module.partition(".")[0]) and find_spec(module):
             import_module(f"ringid.integrations.{name}")
 
 

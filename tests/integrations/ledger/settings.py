@@ -4,12 +4,13 @@ import json
 import os
 import sys
 
-sys.modules.update(dict.fromkeys(["rest_framework", "ninja", "django_filters"]))  # slow to import
+if not os.environ.get("LEDGER_APIS"):
+    sys.modules.update(dict.fromkeys(["rest_framework", "ninja", "django_filters"]))  # slow to import
 
 SECRET_KEY = "test"
 TIME_ZONE = "Asia/Shanghai"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-INSTALLED_APPS = ["ledger", "ringid.integrations.django"]
+INSTALLED_APPS = ["ringid.integrations.django", "ledger"]  # the example has the other order
 globals().update(json.loads(os.environ["LEDGER"]))
 if "mysql" in os.environ["LEDGER"]:
     import pymysql
