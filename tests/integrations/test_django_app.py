@@ -16,6 +16,13 @@ MIGRATE = """
     manage("makemigrations", "ledger")
     manage("migrate")
 """
+WITHOUT_DRIVER = r"""
+    import sys
+    sys.modules["{}"] = None
+    for command in "check", "migrate":
+        with pytest.raises(CommandError, match=r"ringid\[{}\]"):
+            manage(command)
+"""
 
 
 @pytest.fixture
@@ -166,7 +173,9 @@ def test_postgres_options_are_honoured_or_refused_by_name(request, tmp_path, pos
             with pytest.raises(ringid.ConfigError, match=cause):
                 ringid.next_id()
     """
-    Ledger(tmp_path, default).run(MIGRATE, program)
+    ledger = Ledger(tmp_path, default)
+    ledger.run(MIGRATE, program)
+    ledger.run(WITHOUT_DRIVER.format("asyncpg", "postgres"))
     tables = postgres.execute("SELECT schemaname, tableowner FROM pg_tables WHERE tablename LIKE 'ringid%'")
     assert set(tables) == {("shop", "app")}
 
@@ -191,14 +200,7 @@ def test_mysql_options_are_honoured_or_refused_by_name(request, tmp_path, mariad
     """
     ledger = Ledger(tmp_path, default)
     ledger.run(MIGRATE, program)
-    without_driver = """
-        import sys
-        sys.modules["aiomysql"] = None
-        for command in "check", "migrate":
-            with pytest.raises(CommandError, match=r"ringid\\[mysql\\]"):
-                manage(command)
-    """
-    ledger.run(without_driver)
+    ledger.run(WITHOUT_DRIVER.format("aiomysql", "mysql"))
 
 
 @pytest.mark.parametrize(
@@ -231,11 +233,36 @@ def test_a_shell_that_sets_up_the_test_environment_still_leases_for_its_real_dat
     program = """
         from django.test.utils import setup_test_environment
         setup_test_environment()
-        invoice()
-        assert [each["state"] for each in namespace()["workers"]] == ["held"]
+        worker = ringid.decode({}).worker  # before the first query
+        connection.ensure_connection()
+        assert [each["worker"] for each in namespace()["workers"] if each["state"] == "held"] == [worker]
         assert namespace()["store"].endswith("project.db-ringid")
     """
-    ledger.run(MIGRATE, program)
+    ledger.run(MIGRATE)
+    ledger.run(program.format("ringid.next_id()"))
+    ledger.run("import django.test.runner", program.format("invoice().pk"))
+
+
+def test_the_app_alone_makes_each_api_framework_write_strings(ledger):
+    program = """
+        from ninja.orm import create_schema
+        from rest_framework.serializers import ModelSerializer
+
+        class Plain(ModelSerializer):
+            class Meta:
+                model, fields = Invoice, ["id"]
+
+        assert Plain(Invoice(id=5)).data == {"id": "5"}
+        assert create_schema(Invoice, fields=["id"]).from_orm(Invoice(id=5)).model_dump_json() == '{"id":"5"}'
+        assert "ringid.integrations.filters" in sys.modules
+    """
+    ledger.run("import sys", program, LEDGER_APIS="1")
+
+
+def test_the_build_tool_called_ninja_is_not_taken_for_the_framework(ledger):
+    (ledger.folder / "ninja").mkdir()
+    (ledger.folder / "ninja" / "__init__.py").touch()
+    ledger.command("django check", LEDGER_APIS="1")
 
 
 def test_the_checks_name_fields_that_would_fail(ledger):

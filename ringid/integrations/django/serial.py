@@ -6,6 +6,7 @@ So the first `SerialField` wraps `QuerySet._insert`, through which both `save` a
 
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from datetime import date, datetime, tzinfo
 from itertools import product
 from typing import Any
@@ -44,13 +45,9 @@ class SerialField(models.CharField):  # type: ignore[misc]
         options |= {"unique": self._unique, "editable": self.editable, "blank": self.blank}
         options |= {"date_from": self.date_from, "zone": getattr(self.zone, "key", self.zone)}
         usual = (_OPTIONS | {"date_from": None, "zone": None}).items()
+        unusual = dict(each for each in options.items() if each not in usual)
         path = "ringid.integrations.django.SerialField" if type(self) is SerialField else path
-        return (
-            name,
-            path,
-            args,
-            {"pattern": self.pattern} | dict(x for x in options.items() if x not in usual),
-        )
+        return name, path, args, {"pattern": self.pattern} | unusual
 
     def contribute_to_class(self, cls: Any, name: str, **options: Any) -> None:
         # A copy of a table's field, such as the one in a history table, only holds that table's numbers.
@@ -77,14 +74,13 @@ class SerialField(models.CharField):  # type: ignore[misc]
         for start in range(0, len(keys), batch_size):
             with transaction.atomic(rows.db):
                 for row in lacking.filter(pk__in=keys[start : start + batch_size]).select_for_update():
-                    rows.filter(pk=row.pk).update(**{self.name: self._take(row, rows.db, is_new=False)})
+                    rows.filter(pk=row.pk).update(**{self.name: self._take(row, rows.db)})
 
-    def _take(self, row: Any, using: str, is_new: bool) -> str:
+    def _take(self, row: Any, using: str) -> str:
         day = None
         if self.date_from:
             source = row._meta.get_field(self.date_from)
-            day = source.pre_save(row, True) if is_new else source.value_from_object(row)
-            if not isinstance(day, date | str):
+            if not isinstance(day := source.value_from_object(row), date | str):
                 raise InvalidRequest(f"{self} takes its date from {self.date_from}, which holds none yet")
             if isinstance(day := source.to_python(day), datetime) and timezone.is_naive(day):
                 day = day.replace(tzinfo=timezone.get_default_timezone())
@@ -110,9 +106,12 @@ def _insert(rows: Any, objs: Any, fields: Any, *args: Any, **options: Any) -> An
     if not (serials := [each for each in fields if isinstance(each, SerialField) and each.takes_numbers]):
         return _django_insert(rows, objs, fields, *args, **options)
     using, is_raw = options.get("using") or rows.db, options.get("raw", False)
-    for field, row in product((each for each in fields if isinstance(each, IdField) and not is_raw), objs):
-        field.pre_save(row, True)  # any wait for the store comes before the counter is locked
     with transaction.atomic(using, savepoint=False):
+        if not is_raw:
+            for field, row in product((each for each in fields if isinstance(each, IdField)), objs):
+                field.pre_save(row, True)  # any wait for the store comes before the counter is locked
+            dates = {each.date_from for each in serials}
+            fields = [_settled(each, objs) if each.name in dates else each for each in fields]
         for field in serials:
             if is_raw:  # a fixture's rows
                 field._cover(map(field.value_from_object, objs), using)
@@ -124,9 +123,18 @@ def _insert(rows: Any, objs: Any, fields: Any, *args: Any, **options: Any) -> An
                         raise InvalidRequest(
                             f"{field} would lose a number at each conflict: give the rows theirs"
                         )
-                    taken[using, field.name] = field._take(row, using, is_new=not is_raw)
+                    taken[using, field.name] = field._take(row, using)
                     setattr(row, field.attname, taken[using, field.name])
         return _django_insert(rows, objs, fields, *args, **options)
+
+
+def _settled(field: Any, objs: Any) -> Any:
+    """A copy that keeps the rows' dates. `auto_now_add` would read the clock again, maybe after midnight."""
+    for row in objs:
+        setattr(row, field.attname, field.pre_save(row, True))
+    settled = copy(field)
+    settled.pre_save = lambda row, add: field.value_from_object(row)
+    return settled
 
 
 _insert.alters_data, _insert.queryset_only = True, False  # type: ignore[attr-defined]

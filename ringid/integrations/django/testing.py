@@ -19,9 +19,11 @@ _is_real: dict[str, bool] = {}  # for each alias, by its latest connection
 
 def is_on() -> bool:
     """A runner's signs are not enough, since people also call `setup_test_environment` on real databases."""
-    state = getattr(sys.modules.get("django.test.utils"), "_TestState", None)
-    has_signs = hasattr(state, "saved_data") or "pytest_django.plugin" in sys.modules
-    return has_signs and not (_is_real and all(_is_real.values()))
+    is_set_up = hasattr(getattr(sys.modules.get("django.test.utils"), "_TestState", None), "saved_data")
+    is_pytest = "pytest_django.plugin" in sys.modules
+    if _is_real:
+        return (is_set_up or is_pytest) and not all(_is_real.values())
+    return (is_set_up and "django.test.runner" in sys.modules) or is_pytest  # no database has been opened
 
 
 def follow(connection: Any, **_: Any) -> None:

@@ -11,6 +11,11 @@ class Invoice(IdModel):
     history = HistoricalRecords(history_user_id_field=models.IntegerField(null=True))
 
 
+class Ticket(models.Model):
+    number = SerialField("T%Y%m%d-{n}", date_from="opened", zone="UTC")
+    opened = models.DateTimeField(auto_now_add=True)
+
+
 class Numbered(models.Model):
     number = SerialField("R%y%m%d-{n}", date_from="paid")
     utc_number = SerialField("U%y%m%d-{n}", date_from="paid", zone="UTC")

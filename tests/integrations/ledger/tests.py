@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from unittest.mock import patch
 
 from django.db import IntegrityError, transaction
 from django.forms import modelform_factory
 from django.test import SimpleTestCase, TestCase, TransactionTestCase
-from ledger.models import Invoice, Receipt, Refund
+from ledger.models import Invoice, Receipt, Refund, Ticket
 
 import ringid
 
@@ -59,6 +60,13 @@ class Numbers(TestCase):
     def test_a_time_is_read_in_the_fields_zone_or_else_the_projects(self):
         row = Receipt.objects.create(paid=datetime(2025, 12, 31, 20, tzinfo=UTC))
         assert (row.number, row.utc_number) == ("R260101-1", "U251231-1")
+
+    def test_a_row_keeps_the_date_of_its_number_if_midnight_passes_meanwhile(self):
+        days = (datetime(2025, 1, day, tzinfo=UTC) for day in range(1, 32))
+        with patch("django.utils.timezone.now", days.__next__):
+            rows = [Ticket.objects.create(), *Ticket.objects.bulk_create([Ticket(), Ticket()])]
+        for row in (*rows, *Ticket.objects.all()):
+            assert row.number == f"T{row.opened:%Y%m%d}-1"
 
     def test_what_would_lose_a_number_is_refused(self):
         with self.assertRaisesRegex(ringid.InvalidRequest, "issued_on"), transaction.atomic():
