@@ -8,7 +8,7 @@ from typing import Any
 from django.core.exceptions import FieldError
 from django.db import models
 from django.db.models import expressions, functions, sql
-from django.db.models.sql.compiler import SQLCompiler
+from django.db.models.sql.compiler import SQLCompiler, SQLInsertCompiler
 
 from ringid.integrations._extend import extend
 from ringid.integrations.django.public import PublicIdField
@@ -75,3 +75,10 @@ def add_update_fields(usual: Any, query: Any, values: Any) -> None:
     for *_, value in query.values:
         if column := _public_column(value):
             raise _refusal(column, "update()")
+
+
+@extend(SQLInsertCompiler)
+def prepare_value(usual: Any, *args: Any) -> Any:
+    if column := _public_column(value := usual(*args)):
+        raise _refusal(column, "an INSERT")
+    return value

@@ -93,6 +93,8 @@ class Cases(TestCase):
                 list(other.union(rows.values_list("public_id")))
         with self.assertRaisesMessage(FieldError, "update() cannot"):
             rows.update(text=F("public_id"))
+        with self.assertRaisesMessage(FieldError, "an INSERT cannot"):
+            rows.create(text=Subquery(rows.values("public_id")[:1]))
 
     def test_queries_return_it(self):
         rows = Invoice.objects.order_by("id").values_list("public_id", "corrects__public_id")
