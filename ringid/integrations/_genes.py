@@ -1,6 +1,5 @@
 """The gene that a row's key takes from another of its columns."""
 
-import ringid
 from ringid._util.values import show
 from ringid.errors import InvalidRequest
 
@@ -10,7 +9,3 @@ def checked_gene(column: str, value: int | None) -> int:
     if value is None:
         raise InvalidRequest(f"the key takes its gene from {show(column)}, which has no value in this row")
     return value
-
-
-def next_id_near(column: str, value: int | None) -> int:
-    return ringid.next_id(checked_gene(column, value))

@@ -41,7 +41,7 @@ if hasattr(pagination, "CursorPagination"):  # older releases have none
 
     @extend(pagination.CursorPagination)
     def _get_position(usual: Any, pages: Any, row: Any) -> Any:
-        codec = secret_of(find(type(row), pages._order_attribute)) if hasattr(row, "_meta") else None
+        codec = secret_of(find(row._meta.model, pages._order_attribute)) if hasattr(row, "_meta") else None
         return codec.encode(usual(pages, row)) if codec else usual(pages, row)
 
     @extend(pagination.CursorPagination)

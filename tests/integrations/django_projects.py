@@ -7,11 +7,8 @@ import sys
 from pathlib import Path
 from textwrap import dedent
 
-from tests.harness.databases import NAME, PASSWORD
 from tests.harness.processes import clean_env
-
-DATABASES = ["sqlite", "postgres", "mariadb"]
-ENGINES = {"sqlite": "sqlite3", "postgres": "postgresql", "mariadb": "mysql"}
+from tests.integrations.app_projects import describe
 
 PRELUDE = """
     import contextlib, sys, django, pymysql, ringid
@@ -27,10 +24,7 @@ PRELUDE = """
 
 def copy_project(name, database, request, folder, prelude="", timeout=150):
     """Returns a function that runs a program in the copy, into which makemigrations may write."""
-    settings = {"ENGINE": f"django.db.backends.{ENGINES[database]}", "NAME": str(folder / "project.db")}
-    if database != "sqlite":
-        port = request.getfixturevalue(database).port
-        settings |= {"NAME": NAME, "USER": NAME, "PASSWORD": PASSWORD, "HOST": "127.0.0.1", "PORT": port}
+    settings, _ = describe(database, request, folder)
     shutil.copytree(Path(__file__).parent / name, folder / name)
     env = {"DJANGO_SETTINGS_MODULE": f"{name}.settings", "PROJECT_DATABASE": json.dumps(settings)}
     env["RINGID_TIMEOUT"] = "60"

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.integrations.django_projects import DATABASES, copy_project
+from tests.integrations.app_projects import DATABASES
+from tests.integrations.django_projects import copy_project
 from tests.sync.support import GENE_LAYOUT
 
 CASES = Path(__file__).parent / "shop" / "cases"

@@ -7,7 +7,8 @@ import pytest
 
 from tests.harness.processes import ROOT
 from tests.harness.run_page import python_blocks
-from tests.integrations.django_projects import DATABASES, copy_project
+from tests.integrations.app_projects import DATABASES
+from tests.integrations.django_projects import copy_project
 
 ROWS = int(os.environ.get("RECIPE_ROWS", 1200))  # more than a batch
 
@@ -28,6 +29,12 @@ MODELS = f"""
             count -= words in sql.replace('"', "").replace("`", "")
             return execute(sql, *rest) if count else os._exit(0)
         connection.execute_wrappers.append(wrapper)
+
+    def is_analysed(table, column):
+        '''If not, PostgreSQL reads the whole table for each batch.'''
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1 FROM pg_stats WHERE tablename = %s AND attname = %s", [table, column])
+            return bool(cursor.fetchall())
 """
 OLD_ROWS = """
     call_command("makemigrations", "crm")
@@ -44,16 +51,17 @@ OLD_ROWS = """
 LOOSE_REFERENCES = """
     from django.contrib.admin.models import LogEntry
     from django.contrib.auth.models import User
-    from crm.models import Regular, Tag
+    from crm.models import Note, Regular, Tag
 
     user = User.objects.create(id=1)  # the same key, in a table that does not change
     for row in (user, sponsor, Regular.objects.get(id=ROWS), Customer(id=ROWS + 1)):  # the last is deleted
         LogEntry.objects.log_actions(user.id, [row], 1)
     Tag.objects.bulk_create([Tag(target=user), Tag(target=Order.objects.get(customer_was=2))])
+    Note.objects.create(target=sponsor)
 """
 CONSISTENT = """
     from django.contrib.admin.models import LogEntry
-    from crm.models import Tag
+    from crm.models import Note, Tag
 
     connection.check_constraints()
     assert Order.objects.filter(customer__was=F("customer_was")).count() == ROWS
@@ -63,6 +71,7 @@ CONSISTENT = """
     assert (member.get_edited_object().was, regular.get_edited_object().was) == (1, ROWS)
     user, order = (tag.target for tag in Tag.objects.order_by("id"))
     assert (user.id, order.customer_was) == (1, 2)
+    assert Note.history.get().instance.target.was == 1
     for past in Member.history.all():
         assert past.id == past.customer_ptr_id == Member.objects.get(was=past.was).id
 """
@@ -92,6 +101,7 @@ def test_the_recipe_replaces_keys_and_resumes_after_a_crash(database, request, t
     run(crash, CRM_CHANGE="keys")
     resume = """
         assert Customer.objects.filter(id__gt=ROWS).count() == 1000
+        assert connection.vendor != "postgresql" or is_analysed("crm_order", "customer_id")
         began = time.monotonic()
         if connection.vendor != "sqlite":  # whose integers all have 64 bits
             import pytest
@@ -134,6 +144,7 @@ def test_the_recipe_adds_an_id_to_a_table_with_rows(database, request, tmp_path)
         call_command("sqlmigrate", "crm", "0002")
         call_command("migrate")
         call_command("makemigrations", check=True)
+        assert connection.vendor != "postgresql" or is_analysed("crm_customer", "number")
         Customer.objects.create(id=ROWS + 1, was=ROWS + 1)
         assert [row.was for row in Customer.objects.order_by("number")] == [*range(1, ROWS + 2)]
         assert Customer.objects.earliest("number").number > 2**53

@@ -10,7 +10,7 @@ from django.db import models
 from django.db.models.constants import OnConflict
 
 import ringid
-from ringid.integrations._genes import next_id_near
+from ringid.integrations._genes import checked_gene
 
 # A default of None keeps makemigrations from asking for one value to put in every row.
 _OPTIONS = {"primary_key": True, "editable": False, "blank": True, "default": None}
@@ -63,11 +63,11 @@ class IdField(models.BigIntegerField):  # type: ignore[misc]
             return _NewId(self, model_instance)
         return super().pre_save(model_instance, add)
 
-    def _new_id(self, instance: Any) -> int:
-        return next_id_near(self.gene, getattr(instance, self.gene)) if self.gene else ringid.next_id()
+    def _gene_of(self, row: Any) -> int | None:
+        return checked_gene(self.gene, getattr(row, self.gene)) if self.gene else None
 
     def _fill(self, instance: Any) -> None:
-        id = self._new_id(instance)
+        id = ringid.next_id(self._gene_of(instance))
         setattr(instance, self.attname, id)
         instance._state.new_ids = getattr(instance._state, "new_ids", {}) | {self.attname: id}
 

@@ -19,7 +19,6 @@ import ringid
 from ringid import source
 from ringid._util.values import MILLISECOND, show
 from ringid.errors import InvalidRequest
-from ringid.integrations._genes import checked_gene
 from ringid.integrations.django.fields import IdField
 from ringid.integrations.django.references import references_to
 from ringid.integrations.django.serial import SerialField
@@ -56,7 +55,7 @@ class _InBatches(Operation):  # type: ignore[misc]
             if self.time_from:
                 yield list(_ids_at(self.time_from, batch, field, rows).items())
             else:
-                yield [(field._new_id(row), row.pk) for row in batch]
+                yield [(ringid.next_id(field._gene_of(row)), row.pk) for row in batch]
             rest = every.filter(pk__gt=batch[-1].pk)
 
 
@@ -82,12 +81,9 @@ class FillIds(_InBatches):
         field, key = rows.model._meta.get_field(self.name), rows.model._meta.pk
         if isinstance(field, SerialField):
             return field.fill(rows, self.batch_size, self.time_from)
-        names = (field.model._meta.db_table, field.column, key.column)
-        table, column, key_column = map(connection.ops.quote_name, names)
+        (table, column), key_column = _names(connection, field), connection.ops.quote_name(key.column)
         sql = f"UPDATE {table} SET {column} = %s WHERE {key_column} = %s AND {column} IS NULL"
-        if connection.vendor == "postgresql":  # or it takes the nulls for few, and sorts them for each batch
-            with connection.cursor() as cursor:
-                cursor.execute(f"ANALYZE {table} ({column})")
+        _analyse(connection, field)
         for batch in self._batches(rows, field, **{self.name: None}):
             with transaction.atomic(connection.alias), connection.cursor() as cursor:
                 cursor.executemany(sql, [(id, key.get_db_prep_value(pk, connection)) for id, pk in batch])
@@ -121,6 +117,7 @@ class ReplaceKeys(_InBatches):
         name = truncate_name(f"{strip_quotes(meta.db_table)}_old_keys", connection.ops.max_name_length())
         old_keys, lowest_id = quote(name), source.settings().layout.fallback_limit
         references = references_to(meta.pk, rows.db, self.allow_migrate_model) if rows.exists() else []
+        keep = meta.get_field(self.keep_in) if self.keep_in else None
         # MySQL checks a foreign key at each statement, and the others only at the end.
         can_defer = connection.features.can_defer_constraint_checks
         with (
@@ -128,26 +125,40 @@ class ReplaceKeys(_InBatches):
             connection.cursor() as db,
         ):
             db.execute(f"CREATE TABLE IF NOT EXISTS {old_keys} (old_key bigint PRIMARY KEY, id bigint)")
+            for field, _ in references:
+                _analyse(connection, field)
             for batch in self._batches(rows, meta.pk, pk__lt=lowest_id):
                 keys = [key for _, key in batch]
                 with transaction.atomic(rows.db):
                     pairs = ", ".join(f"({key:d}, {id:d})" for id, key in batch)
                     db.execute(f"INSERT INTO {old_keys} VALUES {pairs}")
-                    if self.keep_in:
-                        rows.filter(pk__range=(min(keys), max(keys))).update(**{self.keep_in: models.F("pk")})
                     for field, condition in references:
-                        _replace(db, field, condition, keys, old_keys)
+                        _replace(db, field, condition, keys, old_keys, keep if field == meta.pk else None)
 
 
-def _replace(cursor: Any, field: Any, condition: str, keys: list[int], old_keys: str) -> None:
-    """One UPDATE that puts its ID in place of each of these keys."""
-    table, column = map(cursor.db.ops.quote_name, (field.model._meta.db_table, field.column))
+def _names(connection: Any, field: Any) -> list[str]:
+    return [connection.ops.quote_name(name) for name in (field.model._meta.db_table, field.column)]
+
+
+def _analyse(connection: Any, field: Any) -> None:
+    """PostgreSQL knows nothing of a new or widened column, and would read the whole table for each batch."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("ANALYZE {} ({})".format(*_names(connection, field)))
+
+
+def _replace(cursor: Any, field: Any, condition: str, keys: list[int], old_keys: str, keep: Any) -> None:
+    """One UPDATE that puts its ID in place of each of these keys, and the key in the field `keep`."""
+    table, column = _names(cursor.db, field)
     is_text = isinstance(field, models.CharField | models.TextField)
     listed = ", ".join(f"'{key:d}'" if is_text else f"{key:d}" for key in keys)
     number = f"CAST({table}.{column} AS {models.BigIntegerField().cast_db_type(cursor.db)})"
     id = f"SELECT id FROM {old_keys} WHERE old_key = {number}"
+    changes = f"{column} = ({id})"
+    if keep:  # first, since MySQL assigns from left to right
+        changes = f"{cursor.db.ops.quote_name(keep.column)} = {column}, {changes}"
     try:
-        cursor.execute(f"UPDATE {table} SET {column} = ({id}) WHERE {column} IN ({listed}) {condition}")
+        cursor.execute(f"UPDATE {table} SET {changes} WHERE {column} IN ({listed}) {condition}")
     except DataError as error:
         raise InvalidRequest(f"{field} cannot hold an ID: widen its column, and migrate again") from error
 
@@ -172,8 +183,7 @@ def _ids_at(time_from: str, batch: list[Any], field: IdField, rows: Any) -> dict
 
 def _id_at(layout: ringid.Layout, time: Any, row: Any, field: IdField) -> int:
     try:
-        gene = checked_gene(field.gene, getattr(row, field.gene)) if field.gene else None
-        return layout.id_at(time, row.pk, gene)
+        return layout.id_at(time, row.pk, field._gene_of(row))
     except InvalidRequest as error:
         raise InvalidRequest(f"{field.model._meta.label} with the key {show(row.pk)}: {error}") from None
 

@@ -23,8 +23,9 @@ def references_to(key: Any, alias: str, is_here: Callable[[str, Any], bool]) -> 
         tracked = getattr(today, "tracked_fields", ())  # django-simple-history's
         if key.name in fields and str(key) in map(str, tracked):
             found.append((fields[key.name], ""))
-        for kind, name in _generic_keys(today):
-            if name in fields and (condition := _rows_about(keyed, today._meta.get_field(kind), alias)):
+        for kind, name in _generic_keys(getattr(today, "instance_type", today)):  # a history's own model
+            is_held = name in fields and hasattr(today, kind)
+            if is_held and (condition := _rows_about(keyed, today._meta.get_field(kind), alias)):
                 found.append((fields[name], condition))
     return found
 

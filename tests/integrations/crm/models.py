@@ -45,3 +45,10 @@ if os.environ.get("CRM_LOOSE_REFERENCES"):
         kind = models.ForeignKey("contenttypes.ContentType", models.CASCADE)
         key = models.IntegerField()
         target = GenericForeignKey("kind", "key")
+
+    class Note(models.Model):
+        kind = models.ForeignKey("contenttypes.ContentType", models.CASCADE)
+        key = models.BigIntegerField()
+        target = GenericForeignKey("kind", "key")
+
+    simple_history.register(Note)
