@@ -97,7 +97,7 @@ def build_image(root, env):
 def test_the_images_commands_give_the_compiled_ring_or_fail(tmp_path):
     program("cc")
     run(sys.executable, "-m", "venv", tmp_path / "python")
-    env = clean_env(PATH=f"{tmp_path}/python/bin:{os.defpath}", PIP_NO_COMPILE="0")
+    env = clean_env(PATH=f"{tmp_path}/python/bin:{os.defpath}", PIP_NO_COMPILE="0", PYTHONPATH="")
     *_, last_step = build_image(tmp_path, env)
 
     entry, words = map(

@@ -60,4 +60,7 @@ def connected(path: Path) -> Iterator[sqlite3.Connection]:
     with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as connection:
         connection.execute("PRAGMA synchronous = EXTRA")
         connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops short of the drive
-        yield connection
+        try:
+            yield connection
+        finally:
+            connection.rollback()  # closing would keep the lock for as long as a traceback holds a cursor

@@ -215,3 +215,13 @@ async def test_a_fork_during_a_sqlite_transaction_leaves_the_file_usable_in_the_
         writing = await begin_a_slow_write(segments)
         assert in_a_child(child) == "77"
         await writing
+
+
+async def test_a_fetch_that_fails_inside_its_transaction_leaves_a_sqlite_file_unlocked(sqlite):
+    fill_as_leaf(sqlite, "order", 1, 5)
+    sqlite.execute("CREATE TRIGGER frozen BEFORE UPDATE ON leaf_alloc BEGIN SELECT RAISE(ABORT, 'no'); END")
+    async with Segments(sqlite.url, timeout=60) as segments:
+        with pytest.raises(ConfigError) as kept:
+            await segments.reserve("order")
+        sqlite.execute("DROP TRIGGER frozen")
+        assert await segments.reserve("order") == range(1, 6), kept

@@ -25,7 +25,7 @@ async def test_a_minute_of_chaos_gives_no_duplicate_where_the_usual_recipe_does(
 
 @pytest.mark.timeout(300)
 async def test_postgresqls_own_faults_give_no_duplicate(tmp_path):
-    deck = (*decks.POSTGRES, *dict.fromkeys(decks.ANY_STORE))
+    deck = tuple(dict.fromkeys((*decks.POSTGRES, *decks.ANY_STORE)))
     report = await run(tmp_path, 1, len(deck) * decks.MEAN_GAP_S, "postgresql", deck)
     assert report["failures"] == [], summary(report)
     assert len(report["faults"]) == len(deck)

@@ -10,6 +10,7 @@ def test_a_paced_batch_and_a_direct_call(release, tmp_path):
     with release.server(tmp_path, *flags) as server, SyncClient(server.url, timeout=60) as client:
         ids = client.next_ids(50_000)
         assert client.inner.session.pacer._per_s == 128_000
-        with without_the_loop(go_direct(client)):
+        go_direct(client)
+        with without_the_loop():
             ids.append(client.next_id())
     assert increasing(ids)

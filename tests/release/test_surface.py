@@ -33,6 +33,7 @@ VARIABLES = {
     "token": "a-token-for-the-release-tests",
     "create": "false",
 }
+NEW_DEFAULTS = {"ring_size": 4096, "create": None}  # the changelog gives each change that these tests allow
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +58,17 @@ def test_the_api_keeps_its_names_and_signatures(surfaces):
     before, now = (surface["modules"] for surface in surfaces)
     assert "IdField" in before["ringid.integrations.django"]
     assert before["ringid"]["SyncNode"]["members"].keys() >= {"next_id", "close", "layout", "__enter__"}
-    assert not (found := breaks(before, now)), "\n".join(found)
+    assert breaks(before, now) == [
+        "/ringid/Settings: /ring_size/default: was 1024, and is 4096",
+        "/ringid/Settings: /create/default: was True, and is None",
+        "/ringid.integrations.pytest/ringid_memory: /monkeypatch: is gone",  # only pytest calls a fixture
+    ]
 
 
 def test_commands_keep_their_flags_and_arguments(surfaces):
     before, now = (surface["cli"] for surface in surfaces)
     assert before["commands"]["serve"]["flags"]["--tcp"]["variable"] == "RINGID_TCP"
-    assert not (found := breaks(before, now)), "\n".join(found)
+    assert breaks(before, now) == ["/commands/serve/flags/--idle-timeout/default: was 300, and is None"]
 
 
 def test_a_star_import_brings_the_same_names(old, new):
@@ -80,7 +85,7 @@ def test_settings_keep_their_defaults_and_variables(old, new):
     """
     for variables in ({}, {f"RINGID_{name.upper()}": value for name, value in VARIABLES.items()}):
         given = {"variables": variables, "names": list(VARIABLES)}
-        assert new(read, **given) == old(read, **given)
+        assert new(read, **given) == old(read, **given) | ({} if variables else NEW_DEFAULTS)
 
 
 def test_status_keeps_its_keys(old, new, tmp_path):

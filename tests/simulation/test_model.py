@@ -26,6 +26,6 @@ def test_every_mutant_of_the_rule_is_caught_or_has_a_reason():
 
 def test_the_command_prints_the_events_that_broke_the_rule(monkeypatch):
     monkeypatch.setattr(command, "search", lambda model: planted.catch("no-fence"))
-    result = CliRunner().invoke(command.main, ["store"])
+    result = CliRunner().invoke(command.main, ["two-faults"])
     assert result.exit_code == 1
     assert "\n  the store is wiped\n" in result.output

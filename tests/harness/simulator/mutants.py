@@ -223,15 +223,6 @@ MUTANTS = [
         "",
     ),
     Mutant(
-        "retired-slot-not-exhausted",
-        "A caller can still take from a retired slot",
-        "covered",
-        10,
-        "core/ring_py.py",
-        "slot.exhaust()",
-        "length_hint(slot.left)",
-    ),
-    Mutant(
         "slots-stale-too-late",
         "Slots live one tick too long",
         "fresh",

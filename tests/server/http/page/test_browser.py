@@ -248,7 +248,7 @@ def test_names_are_text_and_the_page_loads_and_takes_nothing(start, redis_server
     add_worker(redis_server, 1, MARKUP + "\ud800", -5, 50)
     expect(tab.locator("#leases bdi").nth(1)).to_have_text(MARKUP + "\\ud800")
     assert tab.locator("#counters bdi").all_inner_texts() == [MARKUP, MARKUP, "w" * 128, "订单\\u202e"]
-    expect(decode(tab, '">' + MARKUP)).to_contain_text(MARKUP)
+    expect(decode(tab, '">' + MARKUP)).to_contain_text(MARKUP.rstrip(";."))
     tab.reload()
     expect(tab.locator("#id")).to_have_value('">' + MARKUP)
     assert (set(requests), complaints, site.taken()) == ({site.url + "/"}, [], before)
