@@ -233,14 +233,27 @@ def test_a_shell_that_sets_up_the_test_environment_still_leases_for_its_real_dat
     program = """
         from django.test.utils import setup_test_environment
         setup_test_environment()
-        worker = ringid.decode({}).worker  # before the first query
+        worker = ringid.decode(ringid.next_id()).worker  # before the first query
         connection.ensure_connection()
         assert [each["worker"] for each in namespace()["workers"] if each["state"] == "held"] == [worker]
         assert namespace()["store"].endswith("project.db-ringid")
     """
     ledger.run(MIGRATE)
-    ledger.run(program.format("ringid.next_id()"))
-    ledger.run("import django.test.runner", program.format("invoice().pk"))
+    ledger.run(program)
+
+
+def test_a_test_worker_that_ends_leaves_the_store_to_the_others(ledger):
+    program = """
+        import multiprocessing.pool, django.test.runner
+        django.test.runner.DiscoverRunner().setup_test_environment()
+        first = ringid.next_id(tag="ticket")
+        worker = multiprocessing.get_context("fork").Process(target=ringid.next_id)
+        worker.start()
+        worker.join()
+        ringid.close()
+        assert worker.exitcode == 0 and ringid.next_id(tag="ticket") > first and ringid.next_id()
+    """
+    ledger.run(program, PYTHONWARNINGS="ignore::DeprecationWarning")
 
 
 def test_the_app_alone_makes_each_api_framework_write_strings(ledger):

@@ -1,5 +1,6 @@
 """In a test run, leases are in a temporary file. It needs no fence, and holds no database open."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -43,11 +44,12 @@ def arguments() -> Arguments:
 
 @cache
 def _folder() -> str:
-    folder = tempfile.mkdtemp(prefix="ringid-")
+    folder, maker = tempfile.mkdtemp(prefix="ringid-"), os.getpid()
 
     def remove() -> None:
-        ringid.close()
-        shutil.rmtree(folder, ignore_errors=True)
+        if os.getpid() == maker:  # a forked worker may end while the others still use it
+            ringid.close()
+            shutil.rmtree(folder, ignore_errors=True)
 
     exits.at_exit(remove)
     return folder
