@@ -1,4 +1,4 @@
-"""Importing this makes keys and references strings in every `ModelSerializer` of Django REST framework.
+"""Importing this makes keys and references strings in the serializers of Django REST framework.
 
 The integer behind an encrypted public ID then goes out only where a serializer names it.
 """
@@ -13,7 +13,6 @@ from ringid.public_id import PublicId
 
 require("rest_framework", "drf")
 
-from django.db.models import Model  # noqa: E402
 from rest_framework import serializers  # noqa: E402
 from rest_framework.exceptions import NotFound  # noqa: E402
 from rest_framework.pagination import CursorPagination  # noqa: E402
@@ -61,12 +60,12 @@ class IdModelSerializer(serializers.ModelSerializer):  # type: ignore[misc]
 serializers.ModelSerializer.serializer_field_mapping[IdField] = IdStringField
 
 
-@extend(serializers.ModelSerializer)
 def get_fields(usual: Any, serializer: Any) -> Any:
-    fields, model = usual(serializer), serializer.Meta.model
-    lists_fields = isinstance(getattr(serializer.Meta, "fields", None), list | tuple)
+    fields, meta = usual(serializer), getattr(serializer, "Meta", None)
+    model = serializer.Meta.model if isinstance(serializer, serializers.ModelSerializer) else None
+    lists_fields = isinstance(getattr(meta, "fields", None), list | tuple)
     for name, field in list(fields.items()):
-        found, is_declared = find(model, field.source or name), name in serializer._declared_fields
+        found, is_declared = model and find(model, field.source or name), name in serializer._declared_fields
         if isinstance(relation := getattr(field, "child_relation", field), serializers.RelatedField):
             _refer_by_string(relation, found, is_declared)
         elif found and type(field) is serializers.ReadOnlyField:  # as for a name such as `user_id`
@@ -74,6 +73,10 @@ def get_fields(usual: Any, serializer: Any) -> Any:
         elif found and not (lists_fields or is_declared or found[1].is_relation) and secret_of(found):
             del fields[name]
     return fields
+
+
+extend(serializers.Serializer)(get_fields)
+extend(serializers.ModelSerializer)(get_fields)
 
 
 def _string_for(found: Found, wants_digits: bool, **options: Any) -> Any:
@@ -86,8 +89,6 @@ def _refer_by_string(relation: Any, found: Found, is_declared: bool) -> None:
     if not (model := getattr(relation.queryset, "model", None) or (found and found[1].related_model)):
         return
     key = find(model, getattr(relation, "slug_field", "pk"))
-    if model.__str__ is Model.__str__ and (codec := secret_of(find(model, "pk"))):  # which shows the key
-        relation.display_value = lambda row: codec.encode(row.pk)
     if isinstance(relation, serializers.PrimaryKeyRelatedField) and relation.pk_field is None:
         string = relation.pk_field = _string_for(found or key, False)
     elif type(relation) is serializers.SlugRelatedField and (string := _string_for(key, is_declared)):

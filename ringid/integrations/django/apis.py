@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import models
 
+from ringid.integrations._extend import extend
 from ringid.integrations.django.fields import IdField
 from ringid.integrations.django.public import PublicIdField
 from ringid.public_id import PublicId
@@ -62,3 +63,10 @@ def codec_of(model: Any, field: Any) -> PublicId | None:
 def secret_of(found: Found) -> PublicId | None:
     """The field's codec, if it encrypts."""
     return codec if found and (codec := codec_of(*found)) and codec._ciphers else None
+
+
+@extend(models.Model)
+def __str__(usual: Any, row: Any) -> Any:
+    """Django's own shows the key, and ends up in labels and in `StringRelatedField`."""
+    codec = isinstance(row.pk, int) and secret_of(find(row._meta.model, "pk"))
+    return codec.encode(row.pk) if codec else usual(row)

@@ -127,6 +127,12 @@ class Cases(TestCase):
         assert serializer_of(Invoice)(first).data["receipt"] == str(first.receipt)  # its codec has no key
         assert serializer_of(Invoice, ["id"])(first).data == {"id": str(first.id)}
 
+        class Plain(serializers.Serializer):
+            key = serializers.PrimaryKeyRelatedField(queryset=Invoice.objects.all())
+            label = serializers.StringRelatedField()
+
+        assert set(Plain({"key": first, "label": first}).data.values()) == {first.public_id}
+
     def test_a_cursor_hides_the_integer_and_leads_through_every_page(self):
         rows = [Invoice.objects.create() for _ in range(5)]
         for ordering in ("id", "-pk", "public_id", "-public_id"):
