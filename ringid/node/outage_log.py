@@ -27,8 +27,8 @@ class OutageLog:
             log.error("the node has no lease, and has stopped issuing IDs: %s", error, exc_info=is_bug)
         elif is_news and left_s:
             log.warning(
-                "cannot renew the lease: %s. The node can issue IDs for %.0f s more, and keeps trying. "
-                "A restart would not help, since a new process needs the store to start",
+                "cannot renew the lease: %s. The node can issue IDs for %.0f s more, or longer after a "
+                "fence, and keeps trying. A restart would not help, since a new process needs the store",
                 *(str(error).rstrip("."), left_s),
                 exc_info=is_bug,
             )

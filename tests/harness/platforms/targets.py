@@ -69,7 +69,7 @@ def _pytest(job, command, *arguments, **options):
     said = run(
         *command, *PYTEST, f"--basetemp={job.folder}/tmp", *arguments, *job.pytest_arguments, **options
     )
-    return said.splitlines()[-1]
+    return [line for line in said.splitlines() if " passed" in line][-1]
 
 
 def on_python(find, job):
