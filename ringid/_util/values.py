@@ -41,8 +41,9 @@ _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 _INTEGER = re.compile(r"[+-]?([0-9]{1,40}|[0-9]{1,3}([,_][0-9]{3}){1,12})")
 _ROUNDED = re.compile(r"[0-9]+([.,][0-9]+)?e\+?[0-9]+|[0-9]+\.[0-9]+", re.IGNORECASE)
 # `fromisoformat` takes any character before the hour, even a zone's sign, and `09.30` for 9 h and 0.3 s.
+# A dash just after the date may also begin a time of day, so it is a sign only in a zone of whole hours.
 _TIME = re.compile(
-    r"""(?P<day>\d{4}-\d\d-\d\d | \d{8} | \d{4}-W\d\d(-\d)?) (?!-\d+$)
+    r"""(?P<day>\d{4}-\d\d-\d\d | \d{8} | \d{4}-W\d\d(-\d)?) (?=[^-] | $ | -(0\d|1[0-2]):00$)
     ((T|_|,?\ ) (?P<clock>\d\d(?!-\d\d$)(:?\d\d)? | (\d\d:\d\d:\d\d|\d{6})([.,]\d+)?))?
     \ ?(([+-]00:?00\ ?)?(Z|UTC|GMT) | (?P<zone>[+-]\d\d(:?[0-5]\d){0,2}))?""",
     re.ASCII | re.VERBOSE,
