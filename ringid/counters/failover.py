@@ -50,6 +50,11 @@ class Failovers:
                 )
         left_s = await _seconds_left(session, table, timeline) if timeline > 1 else 0
         if left_s <= 0 and self.floors:
+            log.warning(
+                "%s failed over, and this process learnt of it late, so it drops its counters' IDs: "
+                "if the failover lost commits, those that it issued meanwhile may be repeated",
+                session.name,
+            )
             self._on_doubt()
         self.timeline, self._resume_mono = timeline, asyncio.get_running_loop().time() + left_s
 

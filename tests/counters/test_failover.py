@@ -46,7 +46,7 @@ async def test_what_a_running_process_holds_goes_to_no_other(postgres, pair, mon
 
 
 async def test_a_process_that_comes_too_late_drops_what_it_holds_and_needs_no_operator(
-    postgres, pair, monkeypatch
+    postgres, pair, monkeypatch, caplog
 ):
     monkeypatch.setattr(failover, "LOOK_SECONDS", 600)
     monkeypatch.setattr(failover, "WAIT_SECONDS", 0.2)
@@ -58,3 +58,4 @@ async def test_a_process_that_comes_too_late_drops_what_it_holds_and_needs_no_op
         assert await new.next_id("order") == 1  # nothing could tell it
         assert await late.reserve("order") == range(1001, 2001)
         assert await late.next_id("order") == 2001
+    assert "learnt of it late" in caplog.text
