@@ -14,7 +14,7 @@ from ringid._util import urls
 from ringid._util.values import printable
 from ringid.errors import ConfigError, InvalidRequest, RingIdError
 
-# Each is imported when it is run, so that `decode` does not wait for redis or SQLAlchemy.
+# Each is imported when it is run, so that `decode` does not wait for a store's driver.
 _COMMANDS = {
     "next": "issue.next_command",
     "serve": "serve.serve",

@@ -1,10 +1,11 @@
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from ringid import Settings, admin
 from ringid.admin.doctor import counters, databases
 from tests.counters.support import LEAF_DDL
-from tests.harness.databases import NAME, OWNER, PASSWORD, PostgresCopy
-from tests.harness.processes import wait_until
+from tests.harness.databases import NAME, OWNER, PASSWORD, MariaDbServer, PostgresCopy
+from tests.harness.processes import MissingProgram, free_port, wait_until
 from tests.sql.support import opened
 
 
@@ -68,6 +69,16 @@ async def test_a_replica_that_may_lag_is_a_warning_and_with_durable_an_error(pos
         wait_until(lambda: postgres.execute("SELECT 1 FROM pg_stat_replication"))
         assert await troubles(postgres.owner_url) == {"replicas": "warning"}
         assert (await troubles(postgres.owner_url, durable=True))["replicas"] == "error"
+
+
+async def test_galera_is_a_warning(tmp_path):
+    if not (provider := Path("/usr/lib/galera/libgalera_smm.so")).exists():
+        raise MissingProgram("Galera is not installed; it comes with Debian's mariadb-server")
+    options = [f"--wsrep-provider={provider}", "--wsrep-on", "--binlog-format=ROW"]
+    options += ["--wsrep-cluster-address=gcomm://", f"--wsrep-node-address=127.0.0.1:{(port := free_port())}"]
+    options += [f"--wsrep-provider-options=gmcast.listen_addr=tcp://127.0.0.1:{port};gcache.size=1M"]
+    with MariaDbServer(tmp_path, *options) as server:
+        assert await troubles(server.owner_url) == {"galera": "warning"}
 
 
 async def test_a_lease_table_in_another_schema_is_a_warning(postgres):
