@@ -1,7 +1,7 @@
 """`Segments`: checks each call, gives it its deadline, and hands it to its tag's fetcher."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -105,8 +105,11 @@ class Segments(Managed[SegmentsSession]):
 
     def status(self) -> list[dict[str, Any]]:
         """What this process holds and has done, for each tag that it has used. No I/O."""
+        return list(self._each_status())
+
+    def _each_status(self) -> Iterator[dict[str, Any]]:
         fetchers = session.fetchers.copy() if (session := self._own()) else {}
-        return [fetchers[tag].status() for tag in sorted(fetchers)]
+        return (fetchers[tag].status() for tag in sorted(fetchers))
 
     def _own(self) -> SegmentsSession | None:
         return self._attach(self.lifecycle.session) if self.lifecycle.state in _IN_USE else None

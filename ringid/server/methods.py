@@ -57,7 +57,7 @@ class Methods:
         self.permit = self.permit and self._service.tokens.permit(self._token)
 
     def call(self, method: object, params: object) -> object:
-        """The result, or an `Order` for the caller to fill."""
+        """The result, an `Order` for the caller to fill, or an async function that gives the result."""
         service = self._service
         method = method.decode(errors="replace") if isinstance(method, bytes) else method
         if not isinstance(method, str) or method not in _PARAMS:
@@ -72,7 +72,7 @@ class Methods:
             return service.decode(arguments[0])
         if method == "status":
             permit.check(None)
-            return service.status()
+            return service.status
         return self.order(method, arguments[0] if arguments else 1, options)
 
     def need_permit(self) -> Permit:

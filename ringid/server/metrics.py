@@ -31,7 +31,7 @@ async def render(service: Service, is_ready: bool) -> bytes:
             meaning, kind, lines = generate_latest(_Alone(family)).split(b"\n", 2)
             texts.setdefault(family.name, [meaning + b"\n" + kind + b"\n"]).append(lines)
 
-    status = service.status()
+    status = await service.status()
     # From zero, or a rate would miss the first error of each kind.
     errors = {kind.__name__: 0 for kind in BY_CODE.values()} | status["errors"]
     write(families({"ready": is_ready, "errors": errors, "node": status["node"], "segments": None}))

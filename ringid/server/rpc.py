@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import Any
 
@@ -119,6 +120,10 @@ class _Connection(StreamConnection):
         _, msgid, method, params = message
         try:
             result = self.methods.call(method, params)
+            if callable(result):
+                self._waiting_ids += MAX_IDS  # it may be as much work, so the next request waits for it
+                self._answer_later(self._gather(msgid, result))
+                return None
             if isinstance(result, Order):
                 if not self._calls:  # else it would pass this connection's earlier calls
                     result.add(self._service.runs_now(result.missing, result.gene, result.tag))
@@ -140,6 +145,14 @@ class _Connection(StreamConnection):
             return [self._reply(msgid, error, None)]
         finally:
             self._waiting_ids -= count
+
+    async def _gather(self, msgid: int, result: Callable[[], Awaitable[object]]) -> list[bytes]:
+        try:
+            return [self._reply(msgid, None, await result())]
+        except Exception as error:
+            return [self._reply(msgid, error, None)]
+        finally:
+            self._waiting_ids -= MAX_IDS
 
     def _reply(self, msgid: int, error: Exception | None, result: object) -> bytes:
         wire_error = error and error_to_wire(self._service.report(error, self._peer))

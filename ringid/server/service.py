@@ -26,6 +26,7 @@ IDLE_TIMEOUT_S = 300
 ROUND_S = 0.02  # the large requests that are waiting share so much of the node's IDs, again and again
 SMALLEST_PART = 64
 LONGEST_S = 30  # for a large request, unless `timeout` is longer: its caller may have left by then
+TAGS_PER_TURN = 500
 
 
 def read_number(name: str, given: object) -> int:
@@ -57,6 +58,7 @@ class Service:
     errors: Counter[str] = field(default_factory=Counter)  # error replies, by class
     warnings: Warnings = field(default_factory=Warnings)
     _sharers: int = 0  # requests that are being taken in parts
+    _gathering: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def admit(self, permit: Permit, gene: object, tag: object) -> tuple[int | None, str | None]:
         """Check a request's gene and tag as they came off the wire, and return them clean."""
@@ -131,12 +133,23 @@ class Service:
     def decode(self, id: Any) -> dict[str, Any]:
         return self.settings.layout.decode(id).as_json()
 
-    def status(self) -> dict[str, Any]:
+    async def held(self) -> list[dict[str, Any]]:
+        """Each tag's status. Many take long to gather, so the loop gets a turn between pieces."""
+        found = []
+        async with self._gathering:
+            for entry in self.need_segments()._each_status():
+                found.append(entry)
+                if not len(found) % TAGS_PER_TURN:
+                    await asyncio.sleep(0)
+        return found
+
+    async def status(self) -> dict[str, Any]:
+        segments = await self.held() if self.segments else None
         node = self.node.status() if self.node else None
         return {
             "ready": node["ready"] if node else True,
             "node": node,
-            "segments": self.segments.status() if self.segments else None,
+            "segments": segments,
             "errors": dict(self.errors),
         }
 

@@ -1,16 +1,21 @@
 """One caller's load leaves room for the others. Turns are counted, since a busy machine would spoil times."""
 
 import asyncio
+from collections import Counter
 from itertools import count
 from unittest.mock import Mock
 
 import msgpack
 import pytest
 
+from ringid import Segments
+from ringid.counters.fetcher import Fetcher
 from ringid.server import service as service_module
 from ringid.server.http import HttpServer
 from ringid.server.resp import RespServer
 from ringid.server.rpc import TcpServer
+from ringid.server.service import Service
+from ringid.settings import Settings
 from tests.harness.checks import increasing
 from tests.harness.clocks import ManualClock
 from tests.server.http.support import get
@@ -41,6 +46,34 @@ async def test_a_turn_ends_however_little_it_replies(serve, monkeypatch, kind, r
     transport.pause_reading.assert_called()
     transport.is_closing = lambda: True
     connection.connection_lost(None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "request_bytes"),
+    [
+        (TcpServer, msgpack.packb([0, 1, "status", []]) * 3),
+        *((HttpServer, get(path)) for path in ("/", "/metrics", "/readyz")),
+    ],
+)
+async def test_many_tags_are_looked_at_over_many_turns(monkeypatch, kind, request_bytes):
+    monkeypatch.setattr(service_module, "TAGS_PER_TURN", 5)
+    loop, turns, looks, status = asyncio.get_running_loop(), [], Counter(), Fetcher.status
+
+    def look(fetcher):
+        if not looks[len(turns)]:
+            loop.call_soon(turns.append, None)
+        looks[len(turns)] += 1
+        return status(fetcher)
+
+    async with Segments("memory://?create=true", timeout=60) as segments:
+        await asyncio.gather(*(segments.next_id(f"tag{number}") for number in range(50)))
+        monkeypatch.setattr(Fetcher, "status", look)
+        server = kind(Service(Settings(), segments=segments))
+        async with connect((await server.start(("127.0.0.1", 0)))[1]) as wire:
+            wire.send(request_bytes)
+            assert await wire.reader.read(1)
+        await server.stop()
+    assert looks.total() >= 50 and max(looks.values()) <= 10
 
 
 async def test_small_calls_pass_large_ones_which_finish_in_order(serve):

@@ -41,7 +41,7 @@ class App:
         return error_reply(InvalidRequest("there is no such route: try /v1/id, or see /openapi.json"), 404)
 
     async def close(self) -> None:
-        self.recorder.stop()
+        await self.recorder.close()
         await self._probes.close()
 
     async def _health(self, request: Request, permit: Permit) -> Response:

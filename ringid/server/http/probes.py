@@ -116,8 +116,10 @@ class Probes:
     async def _read_counters(self) -> "tuple[dict[str, Counter], set[str]]":
         """The table by tag, and the tags that have gone from it."""
         segments, fallback_tag = self._service.need_segments(), self._service.settings.fallback_tag
-        states = {held["tag"]: held["state"] for held in segments.status()}
-        stored = {row.tag: row for row in await segments.counters()}
+        states = {held["tag"]: held["state"] for held in await self._service.held()}
+        rows = await segments.counters()
+        await asyncio.sleep(0)  # with many tags, that was a long turn
+        stored = {row.tag: row for row in rows}
         self._last_seen = set(stored) or self._last_seen
         # A fault that needs a person is tried again only for a caller, so it would be shown after its end.
         with suppress(TimeoutError):
@@ -129,13 +131,13 @@ class Probes:
 
     async def _try_counters(self) -> None:
         """Only a tag that is in use is fetched, so that a health check leaves no gap in any other."""
-        segments = self._service.need_segments()
-        if any(held["left"] for held in segments.status()):
+        segments, status = self._service.need_segments(), await self._service.held()
+        if any(held["left"] for held in status):
             return
         usable = {row.tag for row in await segments.counters() if row.max_id != MAX_ID and row.step}
         if not usable:
             raise Unavailable("no counter has IDs left: make one with `ringid segment create`")
-        if in_use := usable.intersection(held["tag"] for held in segments.status()):
+        if in_use := usable.intersection(held["tag"] for held in status):
             await segments.warm(min(in_use))
 
     async def close(self) -> None:

@@ -83,7 +83,7 @@ class Site:
 
     def taken(self):
         """Everything that handing out an ID would change."""
-        status = self.service.status()
+        status = self.run(self.service.status())
         return status["node"]["issued"], status["segments"], self.sql("SELECT max_id FROM leaf_alloc")
 
     def connect(self):

@@ -9,6 +9,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from ringid._util.background import keep_running
 from ringid._util.clocks import ReadClock, real_monotonic, real_wall
 from ringid.server.http.page import counters
 from ringid.server.http.page.verdict import Concern, Level, Verdict, judge
@@ -49,7 +50,7 @@ class Recorder:
         self.samples: deque[Sample] = deque(maxlen=round(SPAN_S / SAMPLE_S) + 1)
         self.events: deque[Event] = deque(maxlen=MAX_EVENTS)  # the latest first
         self._service, self._monotonic = service, monotonic
-        self._timer: asyncio.TimerHandle | None = None
+        self._task: asyncio.Task[None] | None = None
         self.now_ms = self.now_mono = 0.0  # of the latest look
         self._concerns: dict[str, Concern] = {}
         self._mishaps: dict[str, int] | None = None
@@ -57,27 +58,28 @@ class Recorder:
         self._issued_by_counter: dict[tuple[str, bool], deque[tuple[float, int]]] = {}  # of failing ones
 
     def start(self) -> None:
-        pause_s = SAMPLE_S * max(1, self._tags / TAGS_PER_SAMPLE)
-        self._timer = asyncio.get_running_loop().call_later(pause_s, self.start)
-        self.look()
+        self._task = asyncio.create_task(keep_running(self._look_on, "the status page's recorder"))
 
-    def stop(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+    async def close(self) -> None:
+        if self._task and self._task.cancel():
+            await asyncio.wait([self._task])
 
-    def look(self) -> tuple[dict[str, Any], Verdict]:
-        """The server's status and its meaning. What has changed is noted, so the events are as new."""
-        status = self._service.status()
+    async def _look_on(self) -> None:
+        while True:
+            self.note(await self._service.status())
+            await asyncio.sleep(SAMPLE_S * max(1, self._tags / TAGS_PER_SAMPLE))
+
+    def note(self, status: dict[str, Any]) -> Verdict:
+        """What the server's status means. What has changed is noted, so the events are as new."""
         self.now_mono = self._monotonic()
         self.now_ms = status["node"]["now_ms"] if status["node"] else real_wall() * 1000
         verdict = judge(status, self._service.settings, self._rate_of)
         self._note_mishaps(status, verdict)
         self._note_changes({concern.topic: concern for concern in reversed(verdict.concerns)})
-        if (
-            not self.samples or self.now_mono - self.samples[-1].at_mono >= 0.95 * SAMPLE_S
-        ):  # timers run early
+        # A timer may run a little early.
+        if not self.samples or self.now_mono - self.samples[-1].at_mono >= 0.95 * SAMPLE_S:
             self._sample(status, verdict)
-        return status, verdict
+        return verdict
 
     def _add(self, level: Level, text: str, times: int = 1) -> None:
         self.events.appendleft(Event(self.now_ms, self.now_mono, level, text, times, self.now_mono))

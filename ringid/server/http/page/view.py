@@ -72,8 +72,7 @@ class PageView:
         self, report: Any, table: Any, trouble: Any, typed: str, explanation: decoder.Explanation | None
     ) -> str:
         service, recorder = self._service, self._recorder
-        status, verdict = recorder.look()
-        await asyncio.sleep(0)  # with many tags, that was a long turn
+        verdict = recorder.note(status := await service.status())
         node = status["node"]
         store_error, table_error = (_failure(answer) for answer in (report, table))
         stored, missing = table if table and not table_error else ({}, set())

@@ -2,6 +2,7 @@
 
 import asyncio
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -13,16 +14,17 @@ from ringid.server.service import Service
 @pytest.fixture
 async def past():
     async with Node("memory://", timeout=60) as node:
-        status, now = Service(node.settings, node).status(), [0]
-    past = recorder.Recorder(SimpleNamespace(status=lambda: status, settings=node.settings), lambda: now[0])
+        status, now = await Service(node.settings, node).status(), [0]
+    service = SimpleNamespace(status=AsyncMock(return_value=status), settings=node.settings)
+    past = recorder.Recorder(service, lambda: now[0])
 
     def after(seconds, segments=None, **changes):
         now[0] += seconds
         status["segments"] = segments
         status["node"] |= changes
-        return past.look()[1]
+        return past.note(status)
 
-    past.after, past.errors = after, status["errors"]
+    past.after, past.errors, past.node = after, status["errors"], status["node"]
     after(0)
     return past
 
@@ -73,12 +75,12 @@ def test_a_start_is_red_only_once_an_attempt_has_failed(past):
     assert [event.level for event in past.events if "Starting" in event.text] == ["bad", "starting"]
 
 
-async def test_many_tags_are_looked_at_less_often(past):
+async def test_many_tags_are_looked_at_less_often(past, monkeypatch):
     past.after(1, [{"tag": str(number), "state": "ready", "issued": 0} for number in range(20_000)])
-    now = asyncio.get_running_loop().time()
-    past.start()
-    past.stop()
-    assert past._timer.when() >= now + 20
+    monkeypatch.setattr(asyncio, "sleep", sleep := AsyncMock(side_effect=InterruptedError))
+    with pytest.raises(InterruptedError):
+        await past._look_on()
+    sleep.assert_awaited_once_with(20)
 
 
 def test_a_failing_counter_lasts_as_long_as_its_rate_allows(past):
@@ -93,7 +95,7 @@ def test_a_failing_counter_lasts_as_long_as_its_rate_allows(past):
 def test_the_charts_follow_the_samples(past):
     past.after(150, issued=1500, lease_left_seconds=30, borrowed_seconds=4, state="degraded", cause="down")
     past.after(150, issued=4500, lease_left_seconds=60, borrowed_seconds=2, state="ready")
-    drawn = charts.draw(past, past.look()[0]["node"])
+    drawn = charts.draw(past, past.node)
     rate, left, borrowed = drawn.lines
     assert (rate.latest, rate.points) == ("20", "0.0,100 50.0,50 100.0,0")
     assert (left.latest, borrowed.latest, borrowed.highest) == ("60 s", "2 s", "4 s")

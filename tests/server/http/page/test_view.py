@@ -2,7 +2,9 @@
 
 import re
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -81,6 +83,17 @@ def test_a_table_that_goes_and_comes_back_is_seen_with_no_caller(start, postgres
     postgres.execute("ALTER TABLE away RENAME TO leaf_alloc")
     wait_for_title(site, "Ready")
     assert site.get("/v1/id?tag=order").json() == {"id": str(taken + 1)}
+
+
+def test_a_locked_database_is_named_however_many_calls_queue_for_it(start, eager):
+    site = start(node=False, tags={"order": 1, "user": 1})
+    site.service.segments.timeout = 0.05
+    with closing(sqlite3.connect(site.database, timeout=60)) as locker:
+        locker.execute("BEGIN EXCLUSIVE")
+        for tag in ("order", "user", "order"):
+            assert "is locked by another connection" in site.get(f"/v1/id?tag={tag}").text
+            html = site.get("/").text
+            assert "is locked by another connection" in html and "their turn" not in html
 
 
 def test_a_clock_step_is_told_and_moves_no_time_on_the_page(start, url, eager):
