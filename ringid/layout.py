@@ -295,7 +295,7 @@ def _read_epoch(text: str) -> int:
 
 def _read_tick(text: str) -> int:
     if re.fullmatch(r"[0-9.]{1,20}", text):
-        raise ValueError(f"a unit: tick={text}ms or tick={text}s")
+        raise ValueError(f"a unit: {f'tick={text}ms or ' * text.isdigit()}tick={text}s")
     tick_ms = round(values.read_seconds(text) * 1000, 6)
     if not 1 <= tick_ms <= RESERVED_MS or tick_ms % 1:
         raise ValueError("whole milliseconds from 1ms to 1h")

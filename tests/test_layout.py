@@ -80,6 +80,7 @@ def test_specs_as_people_type_them(any_zone, typed):
         ("time=41,worker=5,worker=5,sequence=12", "twice"),
         ("time=41,node=10,sequence=12", "'node' is not one of"),
         ("time=41,worker=10,sequence=12,tick=10", "a unit: tick=10ms or tick=10s"),
+        ("time=41,worker=10,sequence=12,tick=0.01", "a unit: tick=0.01s"),
         ("default" + " " * 2000, "at most 1,024 characters"),
         ("time=41,worker=10,sequence=12,tick=0.5ms", "whole milliseconds"),
         ("time=41,worker=10,sequence=12,epoch=1577836800", "Unix milliseconds"),

@@ -43,6 +43,8 @@ async def test_row_security_and_a_missing_privilege_are_found_for_leases_and_cou
     postgres.execute(LEAF_DDL)
     settings = Settings(segments_url=postgres.owner_url, timeout=30)
     assert "grant the user SELECT and UPDATE on leaf_alloc" in str(await counters.check(settings, None))
+    postgres.execute(f"GRANT SELECT, UPDATE ON leaf_alloc TO {OWNER}")
+    assert "grant the user INSERT on leaf_alloc" in str(await counters.check(settings, None))
     postgres.execute(f"GRANT SELECT, INSERT, UPDATE ON ringid_lease, leaf_alloc TO {OWNER}")
     assert (await counters.check(settings, None)).level == "ok"
     for table in ("ringid_lease", "leaf_alloc"):

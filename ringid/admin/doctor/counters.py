@@ -8,6 +8,7 @@ from ringid.counters import Segments, serial_table, table
 from ringid.errors import RingIdError
 from ringid.settings import Settings
 from ringid.sql.database import open_database
+from ringid.sql.postgres import Postgres
 from ringid.sql.session import Session
 
 LOW_SHARE = 0.1
@@ -39,6 +40,10 @@ async def _trouble(session: Session) -> Finding | None:
         found = await check_use(session, name, column, inserts=name != table.TABLE)
         if found and found.level != "ok":
             return found
+    if session.sql is Postgres and (found := await check_use(session, table.TABLE, "max_id")):
+        message = "the user cannot note a failover, so for an hour after one, first fetches may time out"
+        advice = f"grant the user INSERT on {table.TABLE}"
+        return None if found.level == "ok" else warning("permissions", message, advice)
     return None
 
 
