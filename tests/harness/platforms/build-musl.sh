@@ -1,7 +1,7 @@
 #!/bin/sh
 # Builds Debian's source of CPython against musl, with the libraries that ringid needs, into the folder given.
 set -eu
-prefix=$1
+prefix=$1 here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -57,11 +57,7 @@ cp -r Lib/. "$prefix/lib/python$version"
 cp "$(cat pybuilddir.txt)"/_sysconfigdata*.py "$prefix/lib/python$version"
 
 # Wheels bring libraries from Alpine, which crash on a musl before 1.2.4. So Debian 13's loader runs Python.
-cd "$work"
-sed -n '1s/^deb-src \([^ ]*\) .*/deb \1 trixie main/p' sources.list >newer.list
-$apt -o Dir::Etc::SourceList="$work/newer.list" update
-$apt -o Dir::Etc::SourceList="$work/newer.list" download musl/trixie
-dpkg-deb --extract musl_*.deb "$prefix/loader"
+"$here/unpack-newer.sh" musl "$prefix/loader"
 cat >"$prefix/bin/python" <<END
 #!/bin/sh
 exec "$prefix/loader/usr/lib/x86_64-linux-musl/libc.so" --argv0 "\$0" "$prefix/bin/python$version" "\$@"

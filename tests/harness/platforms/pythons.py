@@ -2,10 +2,12 @@
 
 import shutil
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from tests.harness.platforms.tools import CACHE, cached, compile_library, conda, run, script
 
+HERE = Path(__file__).parent
 # Windows has these, and Wine 8 does not.
 WINE_LACKS = """
 import socket, sys
@@ -65,16 +67,18 @@ def windows(version):
 
 
 def aarch64():
-    qemu = conda("qemu", "qemu-execve-aarch64")
+    # The builds of Debian 12 and conda-forge abort when a forked child starts a thread.
+    qemu = cached("qemu-user", partial(run, HERE / "unpack-newer.sh", "qemu-user"))
+    system = conda("aarch64-system", "sysroot_linux-aarch64=2.28")
     prefix = conda("aarch64", "python=3.13", platform="linux-aarch64")
     # Python takes the script's name for its own, so its children are emulated too.
-    emulate = f'"{qemu}/bin/qemu-execve-aarch64" -L "{qemu}/aarch64-conda-linux-gnu/sysroot"'
+    emulate = f'"{qemu}/usr/bin/qemu-aarch64" -L "{system}/aarch64-conda-linux-gnu/sysroot"'
     script(prefix / "bin/emulated", f'exec {emulate} -0 "$0" "{prefix}/bin/python" "$@"')
     return _unix(prefix, "aarch64-manylinux_2_28", "aarch64-linux-gnu.2.28", "emulated")
 
 
 def musl():
-    prefix = cached("musl", lambda folder: run(Path(__file__).with_name("build-musl.sh"), folder))
+    prefix = cached("musl", partial(run, HERE / "build-musl.sh"))
     return _unix(prefix, "x86_64-unknown-linux-musl", "x86_64-linux-musl")
 
 
