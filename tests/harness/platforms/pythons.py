@@ -10,7 +10,8 @@ from tests.harness.platforms.tools import CACHE, cached, compile_library, conda,
 HERE = Path(__file__).parent
 # Windows has these, and Wine 8 does not.
 WINE_LACKS = """
-import socket, sys
+import _winapi, socket, sys
+vars(_winapi).pop("CopyFile2", None)
 sys.modules["_wmi"] = None
 for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL", "TCP_KEEPCNT"):
     vars(socket).pop(name, None)
