@@ -1,5 +1,6 @@
 """The `ringid` command. Data goes to stdout, all else to stderr. Exit 1 is a failure, 2 wrong usage."""
 
+import errno
 import io
 import logging
 import os
@@ -50,8 +51,11 @@ class _Root(click.Group):
                 return super().invoke(ctx)
             finally:
                 sys.stdout.flush()
-        except BrokenPipeError:  # the reader has all that it wanted
-            _drop_output()
+        except OSError as error:
+            is_windows_pipe = os.name == "nt" and error.errno == errno.EINVAL and not error.filename
+            if not (isinstance(error, BrokenPipeError) or is_windows_pipe):
+                raise
+            _drop_output()  # the reader has all that it wanted
             return 0
 
 

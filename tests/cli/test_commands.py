@@ -10,7 +10,7 @@ from ringid.cli.inspect import bar
 from ringid.core.records import Record, Write, encode
 from ringid.stores import open_store
 from tests.harness.checks import increasing
-from tests.harness.processes import clean_env, free_port
+from tests.harness.processes import clean_env, data_home, free_port
 from tests.harness.servers import RINGID, NodeServer, ringid
 
 TWEET = "1050118621198921728"
@@ -18,12 +18,12 @@ TWEET_LINE = f"{TWEET}  2018-10-10T20:19:24.211Z  datacenter=10  worker=27  sequ
 
 
 def test_next_falls_back_to_a_file_for_this_host_and_says_so(tmp_path):
-    done = ringid("next", "-n", "25,000", env={"XDG_DATA_HOME": str(tmp_path), "RINGID_URL": ""})
+    done = ringid("next", "-n", "25,000", env=data_home(tmp_path) | {"RINGID_URL": ""})
     ids = [int(line) for line in done.stdout.splitlines()]
     assert len(ids) == 25_000
     assert increasing(ids)
     assert "one host" in done.stderr
-    assert (tmp_path / "ringid" / "leases.db").exists()
+    assert list(tmp_path.glob("**/ringid/leases.db"))
 
 
 def test_a_flag_beats_a_variable():
@@ -116,10 +116,10 @@ def test_decode_reads_a_list_as_a_spreadsheet_saves_it():
     text = (
         f'\ufeff"{TWEET}"\r\n\r\n  \'{TWEET},\r\n="{TWEET}"\r1,050,118,621,198,921,728\n1.05E+18\n,,\n{TWEET}'
     )
-    done = ringid("decode", "--layout", "Twitter", input=text, env={"TZ": "Asia/Tokyo"})
-    assert (done.returncode, done.stdout) == (1, TWEET_LINE * 5)
+    done = ringid("decode", "--layout", "Twitter", input=text.encode(), text=False, env={"TZ": "Asia/Tokyo"})
+    assert (done.returncode, done.stdout.decode().splitlines()) == (1, [TWEET_LINE.strip()] * 5)
     assert done.stderr.startswith(
-        "ringid: line 6: '1.05E+18' is a floating-point number and has already lost digits"
+        b"ringid: line 6: '1.05E+18' is a floating-point number and has already lost digits"
     )
 
 

@@ -109,5 +109,5 @@ async def test_a_prefetching_client_names_the_cause_also_after_a_stall(serve):
         call = asyncio.create_task(client.next_ids(100))
         await asyncio.sleep(0.1)
         block_loop(100)
-        with pytest.raises(Unavailable, match=f"{server.port}: .*Connect call failed"):
+        with pytest.raises(Unavailable, match=f"{server.port}: .*(Connect call failed|refused)"):
             await call

@@ -15,6 +15,7 @@ from ringid.counters import Segments
 from ringid.errors import ConfigError, InvalidRequest, Unavailable, UnknownTag
 from ringid.sql import database as database_module
 from tests.counters.support import Proxy, fill_as_leaf, in_a_child, max_id, until
+from tests.harness import posix
 from tests.harness.processes import ROOT, Process, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -32,6 +33,7 @@ class Takers(Process):
         self.popen.wait()
 
 
+@posix.only
 def test_eight_processes_through_kill_9_and_a_database_crash_repeat_nothing(database, tmp_path):
     fill_as_leaf(database, "order", 1, 5)
     killed = set()

@@ -17,7 +17,8 @@ from ringid import Node, Settings, Unavailable, admin
 from ringid.admin.doctor import examine
 from ringid.core import records
 from ringid.stores.redis import RedisStore
-from tests.harness.processes import clean_env, free_port, wait_until
+from tests.harness import posix
+from tests.harness.processes import clean_env, data_home, free_port, wait_until
 from tests.harness.servers import RedisServer, ringid
 from tests.harness.topologies import Twemproxy
 
@@ -160,7 +161,7 @@ async def test_a_fence_from_a_fast_clock_is_an_error_until_it_is_reset(tmp_path)
 
 
 def test_init_and_doctor_warn_when_no_url_is_set(tmp_path):
-    env = {"XDG_DATA_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    env = data_home(tmp_path)
     assert "warning: no url is set" in ringid("init", env=env).stderr
     first = json.loads(ringid("doctor", "--json", env=env).stdout)["findings"][0]
     assert first["level"] == "warning" and "repeat one another's IDs" in first["message"]
@@ -196,6 +197,7 @@ for _ in range(int(sys.argv[2])):
 """
 
 
+@posix.only
 def test_200_processes_start_together_on_sqlite(tmp_path):
     url = f"sqlite:///{tmp_path}/leases.db"
     asyncio.run(admin.init(url, lease=2400))

@@ -81,6 +81,11 @@ def clean_env(**extra):
     return {name: value for name, value in os.environ.items() if not name.startswith("RINGID_")} | extra
 
 
+def data_home(folder):
+    """The variables that put a user's data into `folder`, on Linux, macOS and Windows."""
+    return dict.fromkeys(("XDG_DATA_HOME", "HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(folder))
+
+
 class Process:
     """A child process whose output goes to a file. It can be stopped and started again."""
 

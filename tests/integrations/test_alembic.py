@@ -28,7 +28,7 @@ PROGRAM = """
     text = env.read_text().replace("target_metadata = None", "from __main__ import target_metadata")
     env.write_text(text.replace("fileConfig(config.config_file_name)", "pass"))
     settings = config.Config("alembic.ini")
-    settings.set_main_option("sqlalchemy.url", sys.argv[1])
+    settings.set_main_option("sqlalchemy.url", sys.argv[1].replace("%", "%%"))
     command.revision(settings, autogenerate=True)
     command.upgrade(settings, "head")
     command.check(settings)

@@ -15,6 +15,7 @@ vars(_winapi).pop("CopyFile2", None)
 sys.modules["_wmi"] = None
 for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL", "TCP_KEEPCNT"):
     vars(socket).pop(name, None)
+    socket.__all__ = [each for each in socket.__all__ if each != name]
 """
 # Extensions in Rust get their random numbers from this library, which Wine 8 lacks too.
 BCRYPTPRIMITIVES = """
