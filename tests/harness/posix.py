@@ -11,7 +11,8 @@ from tests.harness.processes import ROOT
 only = pytest.mark.skipif(os.name != "posix", reason="it needs a POSIX system")
 
 _LACK = re.compile(
-    r"has no attribute '(fork|register_at_fork|killpg|SIG[A-Z0-9]+|setitimer|alarm|pthread_kill|tzset|mkfifo|geteuid)'"
+    r"has no attribute '(fork|register_at_fork|killpg|SIG[A-Z0-9]+|setitimer|alarm|pthread_kill"
+    r"|tzset|mkfifo|geteuid)'"
     r"|cannot find context for 'fork|No module named '(fcntl|resource|uvloop)'"
 )
 

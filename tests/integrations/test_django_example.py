@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from ringid import Layout
+from tests.harness import posix
 from tests.harness.processes import accepts, clean_env, free_port, wait_until
 from tests.integrations.app_projects import DATABASES, describe
 from tests.integrations.test_examples import EXAMPLES, check_distinct_strings, python, workers_of
@@ -38,6 +39,7 @@ def when_ready(server):
 """
 
 
+@posix.only  # for gunicorn
 @pytest.mark.parametrize("database", DATABASES)
 def test_four_workers_repeat_no_id_and_rollbacks_leave_no_gap(database, request, tmp_path):
     default, url = describe(database, request, tmp_path)

@@ -7,6 +7,8 @@ import pytest
 from tests.harness import posix
 from tests.sync.support import numbers, run_program, states
 
+pytestmark = posix.only
+
 # Each source holds IDs that stay fresh for so long that a child which kept them would repeat them.
 SOURCES = """
     import logging, os, sys, threading, time
@@ -63,7 +65,6 @@ def check_sources(output, total):
     assert max(int(line.split()[1]) for line in lines if line.startswith("fallback")) < 10**6
 
 
-@posix.only
 def test_a_fork_without_hooks_leaves_the_child_none_of_its_parents_ids(tmp_path, sources):
     program = """
         import ctypes
