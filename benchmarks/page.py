@@ -35,7 +35,7 @@ def write_results(path, text, name="results"):
 def machine(packages, *programs):
     processor = platform.processor() or platform.machine()
     with suppress(OSError, TypeError):
-        processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
+        processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text("utf-8"))[1]
     versions = [f"{platform.python_implementation()} {platform.python_version()}", *programs]
     versions += [f"{name} {version(name)}" for name in packages]
     return (

@@ -78,7 +78,7 @@ def test_an_install_from_a_git_url_has_the_compiled_ring(tmp_path):
 def build_image(root, env):
     """The Dockerfile's steps, with `root` for /. Yields each command that it ran."""
     for step, text in re.findall(
-        r"(?m)^(COPY|RUN) (?!--from|useradd)(.*)", (ROOT / "Dockerfile").read_text()
+        r"(?m)^(COPY|RUN) (?!--from|useradd)(.*)", (ROOT / "Dockerfile").read_text("utf-8")
     ):
         text = re.sub(r"/(src|wheels)\b", lambda path: f"{root}{path[0]}", text)
         if step == "COPY":
@@ -101,7 +101,7 @@ def test_the_images_commands_give_the_compiled_ring_or_fail(tmp_path):
     *_, last_step = build_image(tmp_path, env)
 
     entry, words = map(
-        json.loads, re.findall(r"(?m)^(?:ENTRYPOINT|CMD) (.*)", (ROOT / "Dockerfile").read_text())
+        json.loads, re.findall(r"(?m)^(?:ENTRYPOINT|CMD) (.*)", (ROOT / "Dockerfile").read_text("utf-8"))
     )
     command = [tmp_path / "python/bin" / entry[0], *words, "--url", "memory://"]
     ports = {"0.0.0.0:7070": free_port(), "0.0.0.0:8080": free_port()}

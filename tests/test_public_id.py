@@ -49,7 +49,7 @@ def test_the_vectors_hold_agree_with_openssl_and_are_documented(id, plain, encry
     assert PLAIN.encode(id) == plain == spell(id.to_bytes(8), 13)
     assert KEYED.encode(id) == encrypted == encrypt_with_openssl(id)
     assert PLAIN.decode(plain) == KEYED.decode(encrypted) == id
-    assert f"| {id} | `{plain}` | `{encrypted}` |" in (ROOT / "docs/guide/public-ids.md").read_text()
+    assert f"| {id} | `{plain}` | `{encrypted}` |" in (ROOT / "docs/guide/public-ids.md").read_text("utf-8")
 
 
 @given(ids, st.sampled_from([PLAIN, KEYED]))

@@ -50,7 +50,7 @@ def fill_as_leaf(database, tag, max_id, step, table_options=""):
 
 def documented_sql(table):
     """The guide's statements about that table."""
-    blocks = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/guide/counters.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/guide/counters.md").read_text("utf-8"), re.DOTALL)
     return [block for block in blocks if table in block]
 
 

@@ -26,7 +26,7 @@ SPECS = [
     "worker=1,time=60,sequence=2",
 ]
 DEFAULT = Layout.parse("default")
-GUIDE = (ROOT / "docs/guide/database.md").read_text()
+GUIDE = (ROOT / "docs/guide/database.md").read_text("utf-8")
 FOR_POSTGRESQL, FOR_MYSQL = re.findall(r"```sql\n(CREATE TABLE events .*?)```", GUIDE, re.DOTALL)
 MICROSECOND = timedelta(microseconds=1)
 

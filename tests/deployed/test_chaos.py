@@ -41,7 +41,7 @@ async def test_a_partition_under_sentinel_gives_no_duplicate(tmp_path):
 
 def test_two_runs_that_end_together_each_record_their_own_result(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text(results.PAGE.read_text())
+    page.write_text(results.PAGE.read_text("utf-8"), "utf-8")
 
     def record(store, ids):
         report = {"faults": Counter(a=2), "seen": Counter(), "ringid": {"ids": ids, "duplicates": 0}}
@@ -50,7 +50,9 @@ def test_two_runs_that_end_together_each_record_their_own_result(tmp_path):
     with ThreadPoolExecutor() as threads:
         list(threads.map(record, ["redis", "postgresql"], [1111, 2222]))
     for store, ids in (("Redis", "1,111"), ("PostgreSQL", "2,222")):
-        assert f"on {store} | IDs | Duplicates |\n|---|---|---|\n| ringid | {ids} | 0 |" in page.read_text()
+        assert f"on {store} | IDs | Duplicates |\n|---|---|---|\n| ringid | {ids} | 0 |" in page.read_text(
+            "utf-8"
+        )
 
 
 @pytest.mark.parametrize("planted", [0, 1])

@@ -14,7 +14,7 @@ from ringid import SyncNode
 from tests.harness.processes import ROOT, program, wait_until
 from tests.harness.servers import RedisServer, init, ringid
 
-PAGE = (ROOT / "docs/operate/deploy.md").read_text()
+PAGE = (ROOT / "docs/operate/deploy.md").read_text("utf-8")
 # Few IDs to a tick, so that two nodes on one worker ID would collide at once.
 FLEET = {"layout": "time=41,worker=10,sequence=1,tick=10ms", "lease": 4, "max_skew": 0.5, "max_borrow": 1}
 

@@ -157,7 +157,7 @@ async def test_a_tls_failure_shows_its_own_reason(tmp_path):
 
 
 async def test_the_documented_acl_is_enough_and_none_of_it_is_spare(redis_server):
-    assert f"~ringid:* {' '.join(MINIMAL_ACL)}\n" in (ROOT / "docs/operate/stores.md").read_text()
+    assert f"~ringid:* {' '.join(MINIMAL_ACL)}\n" in (ROOT / "docs/operate/stores.md").read_text("utf-8")
     await lease_and_renew(user_url(redis_server, "~ringid:*", *MINIMAL_ACL))
     for needed in MINIMAL_ACL:
         url = user_url(redis_server, "~ringid:*", *(rule for rule in MINIMAL_ACL if rule != needed))

@@ -16,7 +16,7 @@ from tests.harness.servers import RINGID, RedisServer
 
 
 def read_services():
-    return yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    return yaml.safe_load((ROOT / "docker-compose.yml").read_text("utf-8"))["services"]
 
 
 def start_node(name, service, folder, env, stack):

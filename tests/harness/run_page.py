@@ -11,7 +11,7 @@ from pathlib import Path
 
 def python_blocks(page):
     """Each block, padded so that a traceback gives its line in the page."""
-    text = Path(page).read_text()
+    text = Path(page).read_text("utf-8")
     for match in re.finditer(r"^ *```python\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE):
         yield "\n" * text.count("\n", 0, match.start(1)) + textwrap.dedent(match[1])
 

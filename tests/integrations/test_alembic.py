@@ -57,6 +57,6 @@ def test_autogenerate_drops_none_of_ringids_tables(database, request, tmp_path):
 
 
 def test_those_are_all_the_tables_that_ringid_makes():
-    source = "".join(path.read_text() for path in (ROOT / "ringid").rglob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "ringid").rglob("*.py"))
     made = set(re.findall(r'(?:sa\.Table\(\s*"|TABLE = "|CREATE TABLE (?:IF NOT EXISTS )?)([a-z_]+)', source))
     assert "leaf_alloc" in made and made <= set(TABLES)

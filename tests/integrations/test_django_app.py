@@ -9,7 +9,7 @@ import pytest
 from tests.integrations.app_projects import DATABASES, Ledger, describe
 from tests.sync.support import leases, states
 
-CASE_COUNT = (Path(__file__).parent / "ledger" / "tests.py").read_text().count("def test_")
+CASE_COUNT = (Path(__file__).parent / "ledger" / "tests.py").read_text("utf-8").count("def test_")
 APPS = ["ledger", "ringid.integrations.django"]
 PYTEST = "pytest ledger/tests.py -p pytest_django.plugin"
 MIGRATE = """

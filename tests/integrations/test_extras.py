@@ -43,7 +43,7 @@ def test_a_missing_package_names_its_extra(tmp_path):
     output = run_program(tmp_path, program, arguments=[*FRAMEWORKS, "cryptography", "uuid_utils"])
     extras = re.findall(r"ringid\[(\w+)\]", output)
     assert extras == [*NEEDS, "crypto", "uuid"]
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     assert set(extras) <= project["optional-dependencies"].keys()
 
 

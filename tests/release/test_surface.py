@@ -39,7 +39,7 @@ NEW_DEFAULTS = {"ring_size": 4096, "create": None}  # the changelog gives each c
 @pytest.fixture(scope="module")
 def surfaces(release, today):
     """Of the release, only what its API page lists."""
-    page = (release.folder / API_PAGE).read_text()
+    page = (release.folder / API_PAGE).read_text("utf-8")
     names = {"ringid": re.findall(r"^\| `(?:await )?ringid\.(\w+)(?=[(`])", page, re.M)}
     for module, row in re.findall(r"^\| `(ringid\.integrations\.\w+)` \| (.*)", page, re.M):
         names[module] = re.findall(r"`(\w+)", row)

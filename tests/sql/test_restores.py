@@ -171,7 +171,7 @@ async def test_a_missing_or_emptied_table_is_a_wipe(server, wipe):
 
 async def test_the_manuals_backup_and_restore_leave_running_nodes_alone(server):
     """The dump has every counter, and no lease."""
-    manual = (ROOT / "docs/operate/stores.md").read_text().replace("NAME", NAME)
+    manual = (ROOT / "docs/operate/stores.md").read_text("utf-8").replace("NAME", NAME)
     leave_out = re.findall(
         r"--exclude-table=\w+" if server.scheme == "postgresql" else r"--ignore-table=[\w.]+", manual
     )

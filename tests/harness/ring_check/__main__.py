@@ -110,7 +110,7 @@ def signs_of_failure(done):
 
 def run_all(checks):
     """Yields each check's name, whether it went as it should, and what it said."""
-    source = (ROOT / SOURCE).read_text()
+    source = (ROOT / SOURCE).read_text("utf-8")
     for name in ("sanitizers", "leaks", *(() if checks.is_quick else ("races",))):
         done = getattr(checks, name)(source)
         lines = done.stdout.splitlines()[-2 if name == "leaks" else -1 :]

@@ -23,7 +23,7 @@ class MutationError(click.ClickException):
 
 
 def patched_source(mutant):
-    source = (ROOT / "ringid" / mutant.file).read_text()
+    source = (ROOT / "ringid" / mutant.file).read_text("utf-8")
     if (count := source.count(mutant.old)) != 1:
         raise MutationError(
             f"{mutant.name} no longer applies: ringid/{mutant.file} has {mutant.old!r} {count} times"

@@ -103,7 +103,7 @@ def test_the_rules_name_only_metrics_and_labels_that_exist(used):
 
 
 def test_every_alert_is_tested_and_the_manual_lists_exactly_the_alerts_and_metrics(used):
-    manual = (ROOT / "docs/operate/monitoring.md").read_text()
+    manual = (ROOT / "docs/operate/monitoring.md").read_text("utf-8")
     alerts = {rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]}
     assert set(re.findall(r"alertname: (\w+)", RULES.with_name("alerts_test.yml").read_text())) == alerts
     assert set(re.findall(r"`(Ringid\w+)`", manual)) == alerts
