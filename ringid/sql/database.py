@@ -173,15 +173,18 @@ class ServerDatabase(Database):
         if connections.loop.time() < connections.spare_due_mono or not (session := connections.take_young()):
             return
         connections.spare_due_mono = connections.loop.time() + SPARE_SECONDS
-        del connections.young[session]
+        stays_young = False
         try:
             if old := connections.take(connections.spare):
                 await old.close()
             with suppress(RingIdError):  # the server has no such locks
                 if await session.become_spare(MAX_SPARES, MAX_SPARE_IDLE_SECONDS):
                     connections.spare = session
+                stays_young = connections.spare is not session
         finally:
-            connections.put_back(session, 0)
+            if not stays_young:
+                connections.young.pop(session, None)
+            connections.put_back(session, self._idle_s)
 
     async def _run(self, connections: _Connections, work: Work[T], creates: bool) -> T:
         if session := connections.take_young():

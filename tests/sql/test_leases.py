@@ -173,6 +173,16 @@ async def test_a_running_node_renews_while_the_application_has_every_free_connec
                 await second.read()
 
 
+async def test_a_connection_that_becomes_no_spare_serves_the_next_call(server, store, monkeypatch):
+    """Or each node of a starting fleet would connect again to note its claim."""
+    monkeypatch.setattr("ringid.sql.database.REUSE_SECONDS", 600)
+    await until(lambda: not sessions(server))
+    with limited(server, 9):  # too few for a spare
+        await put(store, "a", "claimed")
+        monkeypatch.setattr(store.database._server, "connect", None)
+        assert (await store.read()).fields == {"a": "claimed"}
+
+
 async def test_a_node_creates_no_second_namespace_unless_it_is_told_to(server):
     async with opened(server.owner_url) as store, opened(server.owner_url, namespace="misspelt") as other:
         assert await other.rivals() == await store.rivals(reserve=True) == []
