@@ -14,6 +14,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = [] if os.name == "posix" else ["deployed/test_chaos.py", "deployed/test_fleet.py"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--light", action="store_true", help="leave out what needs more than Python and Redis")

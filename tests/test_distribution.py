@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.harness import kubernetes
+from tests.harness import kubernetes, posix
 from tests.harness.cluster import read_services
 from tests.harness.processes import ROOT, Process, accepts, clean_env, free_port, program, wait_until
 from tests.harness.servers import RINGID
@@ -140,6 +140,7 @@ def test_compose_publishes_on_loopback_only_and_redis_keeps_its_data():
     assert "noeviction" in command
 
 
+@posix.only
 def test_the_compose_commands_run_as_processes_and_clean_up():
     env = clean_env(RINGID_DEV_PYTHON=sys.executable, RINGID_TOKEN="9f2c61d07be84a35c1d9e6f0")
     done = run(ROOT / "scripts" / "cluster", "--quick", "--", *RINGID, "next", "-n", "5", env=env)

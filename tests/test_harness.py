@@ -14,7 +14,7 @@ from tests.harness.patience import TIMEOUTS_S, ignore_stalls, with_growing_timeo
 
 def test_a_port_that_was_handed_out_is_reserved_but_can_be_listened_on():
     address = ("127.0.0.1", processes.free_port())
-    with socket.socket(type=socket.SOCK_DGRAM) as rival, pytest.raises(OSError, match="in use"):
+    with socket.socket(type=socket.SOCK_DGRAM) as rival, pytest.raises(OSError, match=r"in use|10048"):
         rival.bind(address)
     socket.create_server(address).close()
 

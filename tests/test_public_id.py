@@ -1,4 +1,5 @@
 import base64
+import os
 import pickle
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -184,7 +185,7 @@ def test_the_commands_convert_arguments_and_stdin(tmp_path):
     assert (
         ringid("public", "encode", "ord", id, env={"RINGID_PUBLIC_KEYS": KEY_TEXT}).stdout == encrypted + "\n"
     )
-    lines = f'"{encrypted.upper()}",\r\n{plain}\n\n{encrypted}\n'
+    lines = f'"{encrypted.upper()}",\r\n{plain}\n\n{encrypted}\n'.replace(os.linesep, "\n")
     done = ringid("public", "decode", "ord", "--keys-file", tmp_path / "keys", input=lines)
     assert (done.returncode, done.stdout) == (1, f"{id}\n{id}\n")
     assert done.stderr.startswith("ringid: line 2: ") and done.stderr.count("\n") == 1

@@ -9,6 +9,7 @@ from ringid import ConfigError, Settings
 from ringid._util.urls import redact
 from ringid.cli.serve import serve
 from ringid.errors import BY_CODE
+from tests.harness import posix
 
 
 def test_an_argument_beats_a_variable_and_an_empty_variable_is_unset(monkeypatch):
@@ -78,7 +79,7 @@ def test_a_wrong_value_is_named_with_what_is_allowed(given, message):
         ("RINGID_ULR", "URL"),
         ("RINGID_LAYUOT", "LAYOUT"),
         ("RINGID_WORKERPOOL", "WORKER_POOL"),
-        ("ringid_url", "URL"),
+        pytest.param("ringid_url", "URL", marks=posix.only),
     ],
 )
 def test_a_misspelt_variable_is_named_once(monkeypatch, caplog, typed, meant):

@@ -74,6 +74,7 @@ async def test_a_replica_that_lags_is_not_taken_for_a_store_that_lost_writes(red
     assert (await admin.inspect(redis_url, timeout=60))["exists"]
 
 
+@posix.only
 async def test_a_running_node_notices_a_sqlite_file_that_went_back_with_its_witness(tmp_path, caplog):
     path = tmp_path / "leases.db"
     await admin.init(url := f"sqlite:///{path}", lease=4)

@@ -1,5 +1,6 @@
 """Tells a test that cannot run on Windows from one that shows a fault there."""
 
+import asyncio
 import os
 import re
 import traceback
@@ -9,6 +10,11 @@ import pytest
 from tests.harness.processes import ROOT
 
 only = pytest.mark.skipif(os.name != "posix", reason="it needs a POSIX system")
+
+if os.name == "posix":
+    from uvloop import new_event_loop as new_fast_loop
+else:
+    new_fast_loop = asyncio.new_event_loop
 
 _LACK = re.compile(
     r"has no attribute '(fork|register_at_fork|killpg|SIG[A-Z0-9]+|setitimer|alarm|pthread_kill"

@@ -3,10 +3,10 @@ import socket
 import threading
 
 import pytest
-import uvloop
 
 import ringid
 from ringid.sync import blocking
+from tests.harness import posix
 from tests.harness.checks import increasing
 from tests.sync.support import GENE_LAYOUT
 
@@ -42,7 +42,8 @@ def test_genes_and_tags_on_one_loop_after_another(server, tmp_path, through_serv
             await ringid.anext_ids(-1)
 
     asyncio.run(main())
-    uvloop.run(main())
+    with asyncio.Runner(loop_factory=posix.new_fast_loop) as runner:
+        runner.run(main())
 
 
 def test_an_id_at_hand_needs_no_suspension(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 from ringid import ConfigError, InvalidRequest, SyncClient, SyncNode, SyncSegments, Unavailable, UnknownTag
 from ringid.lifecycle import loop
+from tests.harness import posix
 from tests.harness.checks import increasing
 from tests.harness.patience import with_growing_timeout
 from tests.harness.processes import wait_until
@@ -188,6 +189,7 @@ def test_close_ends_an_opening_that_waits_for_the_store(tmp_path):
             call.result()
 
 
+@posix.only
 def test_an_interrupted_call_does_not_hold_up_the_next():
     with SyncNode("memory://interrupted", **SCARCE) as node:
         with interrupted_when(lambda: node.status()["waiting"]):
@@ -223,6 +225,7 @@ def test_closing_from_a_handler_that_interrupted_a_refill_raises_and_then_gives_
     wait_until(lambda: states(store_url) == {"released"})
 
 
+@posix.only
 @with_growing_timeout
 def test_the_error_of_an_interrupted_opening_is_not_kept(tmp_path, timeout):
     redis = RedisServer(tmp_path)

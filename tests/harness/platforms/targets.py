@@ -25,6 +25,7 @@ REDIS_TESTS = (
     "tests/deployed/test_redis.py",
     "tests/deployed/test_failover.py",
 )
+NOT_COPIED = (".git", ".venv*", ".hypothesis", ".*_cache", "*.so", "__pycache__", "node_modules")
 PYTEST = ("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider")
 
 
@@ -76,7 +77,7 @@ def on_python(find, job):
     """The checks, or the default test run, in a copy of the checkout that has the target's compiled ring."""
     _install(python := find(), job.is_suite)
     copy = job.folder / "checkout"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "*.so", "__pycache__", "node_modules"))
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(*NOT_COPIED))
     compile_ring(copy / "ringid/core" / python.ring_file, python.triple, python.include, *python.flags)
     env = python.env | {"PYTHONPATH": str(copy), "PLATFORM_STORES": json.dumps(job.stores)}
     tests = ("--light", "-n", "3") if job.is_suite else ("--confcutdir=tests/core", *CHECKS)
