@@ -18,8 +18,7 @@ from types import SimpleNamespace
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-import uvloop
-
+from ringid.cli import common
 from ringid.node import Node
 from ringid.server.http import HttpServer
 from ringid.server.http.replies import JSON, reply
@@ -90,7 +89,7 @@ def main():
     parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
-        return uvloop.run(serve(options.serve[0], int(options.serve[1])))
+        return common.run(serve(options.serve[0], int(options.serve[1])))
     rates = measure(options.rounds, options.seconds)
     for name, path, worth in CASES:
         low, middle, high = (pick(rates[name]) for pick in (min, statistics.median, max))

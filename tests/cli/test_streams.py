@@ -9,10 +9,10 @@ import pytest
 
 from ringid import SyncNode
 from ringid.protocol import MAX_IDS
+from tests.harness import posix
 from tests.harness.servers import ringid
 
 ID = 1050118621198921728
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and preexec_fn")
 
 
 def test_decode_reads_a_servers_reply_as_long_as_its_longest():
@@ -36,7 +36,7 @@ def test_an_endless_line_is_refused_at_the_limit():
     assert source.returncode, "all of it was read"
 
 
-@on_linux
+@posix.linux_only
 @pytest.mark.parametrize("line", ["next -n 9999 --uuid7", f"decode {ID}", "--version", "next --help"])
 def test_a_full_disk_is_one_line(line):
     with open("/dev/full", "w") as full:
@@ -44,7 +44,7 @@ def test_a_full_disk_is_one_line(line):
     assert (done.returncode, done.stderr) == (1, "ringid: [Errno 28] No space left on device\n")
 
 
-@on_linux
+@posix.linux_only
 @pytest.mark.parametrize(
     ("closed", "arguments", "outcome"),
     [

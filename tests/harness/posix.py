@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import sys
 import traceback
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from tests.harness.processes import ROOT
 
 only = pytest.mark.skipif(os.name != "posix", reason="it needs a POSIX system")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 
 if os.name == "posix":
     from uvloop import new_event_loop as new_fast_loop

@@ -6,6 +6,7 @@ import sys
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.harness import posix
 from tests.harness.processes import clean_env
 from tests.server.http.conftest import start  # noqa: F401
 from tests.server.http.test_metrics import scrape
@@ -29,6 +30,7 @@ else:
 """
 
 
+@posix.only
 def test_each_process_reports_its_own_node_under_the_servers_names(start):  # noqa: F811
     site = start(tags={"order": 1})
     site.get("/v1/id?tag=order")

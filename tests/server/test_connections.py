@@ -10,6 +10,7 @@ import pytest
 import trustme
 
 from ringid.server.service import Limits
+from tests.harness import posix
 from tests.harness.processes import wait_until
 from tests.harness.servers import NodeServer
 from tests.server.http.support import get
@@ -33,6 +34,7 @@ def test_at_the_limit_probes_are_answered_however_many_others_wait(start, caplog
     assert caplog.text.count("turned a connection away: the server has its limit of 2 connections") == 1
 
 
+@posix.linux_only
 def test_the_limit_on_open_files_is_raised_as_connections_need(tmp_path):
     with NodeServer(tmp_path, "--url", "memory://", http=True) as server, ExitStack() as stack:
         process = psutil.Process(server.popen.pid)
@@ -44,6 +46,7 @@ def test_the_limit_on_open_files_is_raised_as_connections_need(tmp_path):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
+@posix.linux_only
 def test_when_connections_would_take_every_descriptor_probes_and_renewals_go_on(tmp_path, scheme):
     """Under TLS the peers never begin their handshakes."""
     authority, trusting = trustme.CA(), ssl.create_default_context()

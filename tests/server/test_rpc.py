@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from ringid import Client, InvalidId, InvalidRequest, Settings, UnknownTag, admin
 from ringid.server.methods import Methods
 from ringid.server.service import Limits, Service
+from tests.harness import posix
 from tests.harness.checks import increasing
 from tests.harness.clocks import ManualClock
 from tests.harness.servers import NodeServer
@@ -219,6 +220,7 @@ async def test_sigterm_answers_what_is_in_flight_and_releases_the_lease(tmp_path
     assert [row["state"] for row in (await admin.inspect(redis_url, timeout=60))["workers"]] == ["released"]
 
 
+@posix.linux_only
 async def test_peers_that_never_read_or_send_floods_leave_the_server_small_and_serving(tmp_path):
     flags = ("--url", "memory://", "--layout", WIDE, "--timeout", 60)
     with NodeServer(tmp_path, *flags) as node:
@@ -235,6 +237,7 @@ async def test_peers_that_never_read_or_send_floods_leave_the_server_small_and_s
             assert peak_mib(node) < 150
 
 
+@posix.linux_only
 def test_tls_peers_that_never_read_leave_the_server_small(tmp_path):
     authority, trusting = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(trusting)

@@ -120,9 +120,9 @@ def test_schemathesis_finds_no_failure_and_no_reply_outside_the_document(start, 
     site = start(layout=GENES, tags={"order": 1}, tokens=TOKENS)
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,"
     checks += "response_headers_conformance,response_schema_conformance,unsupported_method"
-    command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
+    command = [sys.executable, "-Xutf8", "-c", "from schemathesis.cli import schemathesis as s; s()", "run"]
     command += [f"{site.url}/openapi.json", "-H", f"Authorization: Bearer {MASTER}", "--checks", checks]
     command += ["--seed", "1", "--max-examples", "40", "--phases", "examples,coverage,fuzzing"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=170)
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=170)
     assert result.returncode == 0, result.stdout + result.stderr
     assert site.service.node.status()["issued"] and site.service.errors["InvalidRequest"]

@@ -1,6 +1,7 @@
 """Clients that we did not write, with their default options, against `ringid serve --resp`."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -102,5 +103,5 @@ def test_tls_and_a_wrong_password(tmp_path):
                     pytest.raises(redis.AuthenticationError),
                 ):
                     other.execute_command("NEXTID")
-        assert server.stop() == 0
+        assert server.stop() == (0 if os.name == "posix" else 1)
     assert "Traceback" not in server.output()
