@@ -254,7 +254,8 @@ class Keeper:
         return view
 
     def _part_from_copies(self, view: lease.View) -> None:
-        has_twin = lease.has_twin(view, self.me)
+        # With no acknowledged checkpoint, as during a release, its own old record looks like a twin's.
+        has_twin = self.me.acknowledged_ms and lease.has_twin(view, self.me)
         if lease.must_start_over(view, self.me):
             self._filler.forget_windows()
             self.me = lease.start_over(view, self.me, new_token())

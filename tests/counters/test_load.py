@@ -86,7 +86,8 @@ async def test_an_update_that_is_silently_ignored_gives_no_ids(postgres):
 async def test_a_fetch_and_a_reservation_of_one_tag_in_one_transaction_do_not_overlap(segments):
     await segments.create("order", step=10)
     reserved, id = await asyncio.gather(segments.reserve("order"), segments.next_id("order"))
-    assert sorted([reserved.start, id]) == [1, 11]
+    assert min(reserved.start, id) == 1  # the next fetch may overtake the other
+    assert len({*reserved, id, *await segments.next_ids("order", 30)}) == 41
 
 
 def which(server):

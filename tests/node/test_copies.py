@@ -124,6 +124,22 @@ async def test_an_older_write_of_its_own_is_no_twin(world, caplog, renewals_lost
 
 
 @story
+async def test_an_old_write_of_its_own_that_comes_back_during_the_release_is_no_twin(world, caplog):
+    node = await world.start(worker=0)
+    old, write = world.record(0), node.store.write
+    await asyncio.sleep(150)
+
+    async def goes_back_first(what):
+        rewrite(world, old)
+        return await write(what)
+
+    node.store.write = goes_back_first
+    await node.close()
+    assert world.record(0) == old
+    assert logged(caplog, logging.ERROR) == []
+
+
+@story
 async def test_lost_replies_are_no_twin_however_many(world, caplog):
     node = await world.start(worker=0)
     node.store.loses_replies = True
