@@ -363,7 +363,7 @@ MUTANTS = [
         "lost-reply-taken-for-twin",
         "A node forgets a write that may yet arrive",
         "honest",
-        19,
+        221,
         "core/lease.py",
         "(*others, *old, (worker, grant.record))",
         "(*old, (worker, grant.record))",
