@@ -10,6 +10,11 @@ from ringid import admin
 from tests.harness.processes import clean_env
 
 GENE_LAYOUT = "time=41,worker=6,sequence=12,gene=4"
+# On Windows, gevent warns of any timer under a millisecond.
+PATCH = (
+    "import warnings; warnings.filterwarnings('ignore', 'libuv only supports'); "
+    "from gevent import monkey; monkey.patch_all()"
+)
 
 
 def run_program(folder, *parts, arguments=(), **env):
