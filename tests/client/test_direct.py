@@ -18,7 +18,7 @@ from tests.harness.proxy import Proxy
 from tests.harness.servers import NodeServer
 from tests.harness.topologies import Certificates
 from tests.server.wire import until
-from tests.sync.support import PATCH, numbers, run_program
+from tests.sync.support import numbers, run_program
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +152,7 @@ def test_an_exception_at_any_step_leaves_no_reply_for_a_later_call(node):
 
 def test_under_gevent_other_greenlets_run_during_a_call(tmp_path, node):
     program = """
+        from gevent import monkey; monkey.patch_all()
         import gevent, ringid
         while not (ringid.next_id() and ringid.source._source.ids.inner.session.servers._direct._idle):
             pass
@@ -160,7 +161,7 @@ def test_under_gevent_other_greenlets_run_during_a_call(tmp_path, node):
                 print(name, ringid.next_id())
         gevent.joinall([gevent.spawn(take, name) for name in range(20)], raise_error=True)
     """
-    printed = numbers(run_program(tmp_path, PATCH, program, RINGID_URL=node.url))
+    printed = numbers(run_program(tmp_path, program, RINGID_URL=node.url))
     assert len(set(printed[1::2])) == 600
     assert printed[::2] != sorted(printed[::2])
 

@@ -7,8 +7,9 @@ from tests.harness.celery_jobs import run_tasks
 from tests.harness.processes import clean_env, free_port
 from tests.harness.servers import ringid
 from tests.integrations.test_examples import EXAMPLES, check_distinct_strings, place_orders, python
-from tests.sync.support import PATCH, numbers, run_program, states
+from tests.sync.support import numbers, run_program, states
 
+PATCH = "from gevent import monkey; monkey.patch_all()"
 PROJECT = EXAMPLES / "django_orders"
 
 

@@ -10,18 +10,15 @@ from ringid import admin
 from tests.harness.processes import clean_env
 
 GENE_LAYOUT = "time=41,worker=6,sequence=12,gene=4"
-# On Windows, gevent warns of any timer under a millisecond.
-PATCH = (
-    "import warnings; warnings.filterwarnings('ignore', 'libuv only supports'); "
-    "from gevent import monkey; monkey.patch_all()"
-)
+# A fork beside threads, and on Windows a timer of gevent's that is under a millisecond.
+HARMLESS = ("-Wignore:This process:DeprecationWarning", "-Wignore:libuv only supports:UserWarning")
 
 
 def run_program(folder, *parts, arguments=(), **env):
     """Run source text in a new interpreter, which must end well and quietly. Returns its stdout."""
     path = folder / "program.py"
     path.write_text("\n".join(map(dedent, parts)))
-    command = [sys.executable, "-W", "ignore:This process:DeprecationWarning", path, *arguments]
+    command = [sys.executable, *HARMLESS, path, *arguments]
     env = clean_env(**{"RINGID_TIMEOUT": "60"} | env)
     done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True, timeout=150)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
