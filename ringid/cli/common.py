@@ -88,12 +88,17 @@ def with_store(given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
+def new_loop() -> asyncio.AbstractEventLoop:
+    """uvloop's, which Windows lacks."""
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
 def run(main: Coroutine[Any, Any, _Result]) -> _Result:
     """Run on uvloop. The arguments were checked before, so a `ConfigError` here is a failure, not misuse."""
-    if sys.platform == "win32":
-        new_loop = asyncio.new_event_loop
-    else:
-        from uvloop import new_event_loop as new_loop
     try:
         with asyncio.Runner(loop_factory=new_loop) as runner:
             return runner.run(main)

@@ -1,6 +1,5 @@
 """Tells a test that cannot run on Windows from one that shows a fault there."""
 
-import asyncio
 import os
 import re
 import sys
@@ -12,11 +11,6 @@ from tests.harness.processes import ROOT
 
 only = pytest.mark.skipif(os.name != "posix", reason="it needs a POSIX system")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
-
-if os.name == "posix":
-    from uvloop import new_event_loop as new_fast_loop
-else:
-    new_fast_loop = asyncio.new_event_loop
 
 _LACK = re.compile(
     r"has no attribute '(fork|register_at_fork|killpg|SIG[A-Z0-9]+|setitimer|alarm|pthread_kill"

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 import ringid
+from ringid.cli.common import new_loop
 from ringid.sync import blocking
-from tests.harness import posix
 from tests.harness.checks import increasing
 from tests.sync.support import GENE_LAYOUT
 
@@ -42,7 +42,7 @@ def test_genes_and_tags_on_one_loop_after_another(server, tmp_path, through_serv
             await ringid.anext_ids(-1)
 
     asyncio.run(main())
-    with asyncio.Runner(loop_factory=posix.new_fast_loop) as runner:
+    with asyncio.Runner(loop_factory=new_loop) as runner:
         runner.run(main())
 
 

@@ -11,12 +11,12 @@ from contextlib import AsyncExitStack, closing
 
 import httpx
 
+from ringid.cli.common import new_loop
 from ringid.counters import Segments
 from ringid.node import Node
 from ringid.server.http import HttpServer
 from ringid.server.service import Limits, Service
 from ringid.settings import Settings
-from tests.harness import posix
 from tests.server.wire import skip
 
 MASTER, ORDERS_ONLY = "the-master-secret", "the-orders-secret"
@@ -35,7 +35,7 @@ class Site:
         self, folder, *, node=True, tags=None, tokens=(), limits=None, tls=None, wait=True, **settings
     ):
         self.database = folder / f"{uuid.uuid4().hex}.db"
-        self._loop = posix.new_fast_loop()
+        self._loop = new_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._stack = AsyncExitStack()
